@@ -1,0 +1,45 @@
+"""Acinus grades prostate biopsies, and trains the models that do it. Research software only.
+
+Names load on first use, so that importing the package, and the command line, start at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from acinus.errors import AcinusError as AcinusError
+from acinus.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from acinus.analysis.analyse import analyse as analyse
+    from acinus.analysis.result import Analysis as Analysis
+    from acinus.batch.grade import grade as grade
+    from acinus.datasets.phantom.slides import write_phantom as write_phantom
+    from acinus.evaluation.predict import predict as predict
+    from acinus.export.outputs import write_outputs as write_outputs
+    from acinus.models.folder import load_model as load_model
+    from acinus.slides.slide import open_slide as open_slide
+    from acinus.slides.tiles import tile_slide as tile_slide
+    from acinus.training.tiles import train_tiles as train_tiles
+
+_HOMES = {
+    "Analysis": "analysis.result",
+    "analyse": "analysis.analyse",
+    "grade": "batch.grade",
+    "load_model": "models.folder",
+    "open_slide": "slides.slide",
+    "predict": "evaluation.predict",
+    "tile_slide": "slides.tiles",
+    "train_tiles": "training.tiles",
+    "write_outputs": "export.outputs",
+    "write_phantom": "datasets.phantom.slides",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'acinus' has no attribute {name!r}")
+    return getattr(import_module(f"acinus.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "AcinusError", "__version__"])

@@ -1,0 +1,3 @@
+from acinus.cli.app import main
+
+main()

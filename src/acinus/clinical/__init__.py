@@ -1,0 +1,1 @@
+"""Gleason and case rules: pure functions with no I/O."""

@@ -1,0 +1,10 @@
+"""The states of a finding such as cribriform morphology or perineural invasion."""
+
+from enum import StrEnum
+
+
+class Finding(StrEnum):
+    PRESENT = "present"
+    NOT_IDENTIFIED = "not identified"
+    CANNOT_BE_DETERMINED = "cannot be determined"
+    NOT_ASSESSED = "not assessed"

@@ -1,0 +1,15 @@
+"""Names of the Gleason patterns."""
+
+import re
+
+PATTERNS = (3, 4, 5)
+CLASSES = ("benign", "gleason3", "gleason4", "gleason5")
+
+
+def class_named(name: str) -> str | None:
+    """The class that a usual spelling stands for. Any other name is None, never benign."""
+    squeezed = re.sub(r"[\s_-]+", "", name.casefold())
+    if squeezed in ("benign", "nc"):
+        return "benign"
+    match = re.fullmatch(r"(?:g|gp|gleason|pattern|gleasonpattern)([345])", squeezed)
+    return f"gleason{match[1]}" if match else None

@@ -1,0 +1,44 @@
+"""The base of every settings file and stored record."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from acinus.errors import AcinusError
+
+
+class Record(BaseModel):
+    """Frozen, and strict about names, so that a misspelt setting is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+R = TypeVar("R", bound=Record)
+
+
+def explain(error: Exception) -> str:
+    """The first thing wrong with a record, in one line."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"]))
+    return f"{place}: {first['msg']}" if place else first["msg"]
+
+
+def read_versioned(path: Path, kind: type[R], failure: type[AcinusError]) -> R:
+    """Read a JSON record that has a `format_version`, refusing one from a later release."""
+    known = kind.model_fields["format_version"].default
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if not isinstance(version, int):
+            raise ValueError("it has no format_version")
+        if version > known:
+            raise failure(
+                f"{path} has format {version} and this Acinus reads up to {known}: upgrade Acinus."
+            )
+        return kind.model_validate(fields)
+    except (OSError, ValueError, RecursionError) as error:
+        raise failure(f"{path} cannot be read: {explain(error)}.") from error

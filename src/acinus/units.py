@@ -1,0 +1,30 @@
+"""Distinct types for quantities that are easy to mix up, and the array types used throughout."""
+
+from typing import NewType, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mpp = NewType("Mpp", float)
+"""Micrometres per pixel."""
+
+SlidePixels = NewType("SlidePixels", int)
+"""Pixels of a slide's finest level."""
+
+TilePixels = NewType("TilePixels", int)
+"""Pixels at the scale that was asked for."""
+
+Rgb: TypeAlias = NDArray[np.uint8]
+"""Height × width × (red, green, blue)."""
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Mask: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.floating]
+Ints: TypeAlias = NDArray[np.integer]
+
+LIGHT = 240.0
+"""The pixel value, plus one, that has an optical density of zero."""
+
+
+def area_mm2(mask: Mask, mpp: float) -> float:
+    return float(np.count_nonzero(mask) * (mpp / 1000) ** 2)
