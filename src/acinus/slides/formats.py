@@ -1,0 +1,44 @@
+"""Choosing a reader by what a file holds, whatever it is called."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import openslide
+import tifffile
+
+from acinus.errors import SlideError
+from acinus.slides.discover import signature_of
+from acinus.slides.image_source import ImageSource
+from acinus.slides.openslide_source import OpenSlideSource
+from acinus.slides.source import Source
+from acinus.slides.tiff_source import TiffSource
+
+
+def open_source(path: Path) -> Source:
+    try:
+        if path.stat().st_size == 0:
+            raise SlideError("The file is empty.")
+        return _choose_source(path)
+    except SlideError:
+        raise
+    except FileNotFoundError as error:
+        raise SlideError("The file does not exist.") from error
+    except PermissionError as error:
+        raise SlideError("There is no permission to read the file.") from error
+    except Exception as error:  # a damaged header can make a parser raise anything
+        raise SlideError(f"The file is damaged or cut short ({error}).") from error
+
+
+def _choose_source(path: Path) -> Source:
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor not in (None, "aperio", "generic-tiff"):
+        return OpenSlideSource(path)
+    if signature_of(path) != "tiff":
+        return ImageSource(path)
+    with ExitStack() as cleanup:
+        source = TiffSource(cleanup.enter_context(tifffile.TiffFile(path)))
+        # OpenSlide knows Aperio's JPEG 2000 colour spaces, and rebuilds the tiles that it omits.
+        if vendor == "aperio" and not source.all_jpeg:
+            return OpenSlideSource(path)
+        cleanup.pop_all()
+        return source

@@ -1,0 +1,61 @@
+"""PNG, JPEG and other images that are decoded whole."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+from PIL import Image, UnidentifiedImageError
+
+from acinus.errors import SlideError
+from acinus.slides.pixels import to_rgb
+from acinus.units import Rgb
+
+MAX_WHOLE_PIXELS = 300_000_000
+"""The most that is ever decoded in one piece."""
+
+# Pillow warns from this size, and refuses from twice as much.
+Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_WHOLE_PIXELS)
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "JPEG2000")
+
+
+def refuse_if_too_large_to_decode(width: int, height: int) -> None:
+    if width * height > MAX_WHOLE_PIXELS:
+        raise SlideError(
+            f"The file stores {width:,} × {height:,} px in one piece and the limit is "
+            f"{MAX_WHOLE_PIXELS:,} px: save it as a tiled TIFF."
+        )
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    with _opened(path) as image:
+        return image.size
+
+
+def read_image(path: Path) -> Rgb:
+    with _opened(path) as image:
+        if image.format == "JPEG" and image.mode == "RGB":
+            # Pillow passes over damaged JPEG data in silence; this decoder refuses it.
+            return simplejpeg.decode_jpeg(path.read_bytes(), strict=True)
+        alpha = image.has_transparency_data
+        mode = "RGBA" if alpha else "RGB"
+        as_stored = image.mode in (mode, "I;16")
+        return to_rgb(np.asarray(image if as_stored else image.convert(mode)), alpha=alpha)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            refuse_if_too_large_to_decode(*image.size)
+            yield image
+    except UnidentifiedImageError as error:
+        raise SlideError("The file is not a slide or image in a known format.") from error
+    except FileNotFoundError as error:
+        raise SlideError("The file does not exist.") from error
+    except Image.DecompressionBombError as error:
+        raise SlideError(f"The image is over the limit of {MAX_WHOLE_PIXELS:,} px.") from error
+    except (OSError, ValueError, SyntaxError) as error:
+        raise SlideError(f"The image is damaged or cut short ({error}).") from error

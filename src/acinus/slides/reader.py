@@ -1,0 +1,124 @@
+"""Cutting many rectangles out of a slide, decoding each stored tile once, in threads."""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from acinus.errors import UnreadableError
+from acinus.slides.pixels import GLASS, resize
+from acinus.slides.plan import ReadPlan, plan_read
+from acinus.slides.source import Source
+from acinus.units import Floats, Ints, Mask, Mpp, Rgb, TilePixels
+
+THREADS = min(8, os.cpu_count() or 1)
+UNREAD_GREY = 128
+_READ_AHEAD_PIXELS = 2**23
+
+
+@dataclass(frozen=True)
+class Region:
+    pixels: Rgb
+    unread: Mask | None = None
+    """Where the file could not be decoded, if anywhere. Those pixels are grey, never glass."""
+
+
+def read_regions(
+    source: Source, plan: ReadPlan, corners: Floats | Ints
+) -> Iterator[tuple[int, Region]]:
+    """Yield each corner's position in `corners` (x, y in slide pixels) with its region.
+
+    The order is one sweep across the slide, so only a band of stored tiles is ever held.
+    """
+    cutter = _Cutter(source, plan)
+    starts = cutter.starts(corners)
+    level = source.levels[plan.level]
+    axis = int(level.width * level.tile_height <= level.height * level.tile_width)
+    band: dict[int, dict[tuple[int, int], Future[Region]]] = defaultdict(dict)
+    waiting: deque[tuple[int, Future[Region]]] = deque()
+    ahead = np.clip(_READ_AHEAD_PIXELS // np.prod(plan.decoded_size), THREADS, 64)
+
+    def cut(start: list[int], stored: dict[tuple[int, int], Future[Region]]) -> Region:
+        # These were queued earlier, so they are already running or done.
+        return cutter.cut(start, {place: tile.result() for place, tile in stored.items()})
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        for index in np.lexsort((starts[:, 1 - axis], starts[:, axis])).tolist():
+            start, stored = starts[index].tolist(), {}
+            for line in [line for line in band if line < start[axis] // cutter.tile[axis]]:
+                del band[line]
+            for place in cutter.places(start):
+                if place not in band[place[axis]]:
+                    band[place[axis]][place] = pool.submit(cutter.decode, place)
+                stored[place] = band[place[axis]][place]
+            waiting.append((index, pool.submit(cut, start, stored)))
+            if len(waiting) > ahead:
+                first, region = waiting.popleft()
+                yield first, region.result()
+        yield from ((index, region.result()) for index, region in waiting)
+
+
+class _Cutter:
+    """The geometry of one plan. Pairs are (across, down), in decoded pixels."""
+
+    def __init__(self, source: Source, plan: ReadPlan) -> None:
+        self.source, self.plan = source, plan
+        level, reduction = source.levels[plan.level], plan.reduction
+        self.tile = level.tile_width // reduction, level.tile_height // reduction
+        self.extent = -(-level.width // reduction), -(-level.height // reduction)
+
+    def starts(self, corners: Floats | Ints) -> Ints:
+        return np.floor(np.reshape(corners, (-1, 2)) / self.plan.downsample + 0.5).astype(np.int64)
+
+    def places(self, start: list[int]) -> list[tuple[int, int]]:
+        """Column and row of each stored tile under a rectangle."""
+        spans = []
+        for axis in (0, 1):
+            low = max(0, start[axis])
+            high = min(start[axis] + self.plan.decoded_size[axis], self.extent[axis])
+            if low >= high:
+                return []
+            spans.append(range(low // self.tile[axis], (high - 1) // self.tile[axis] + 1))
+        return [(column, row) for row in spans[1] for column in spans[0]]
+
+    def decode(self, place: tuple[int, int]) -> Region:
+        """A stored tile without its padding."""
+        corner = np.multiply(place, self.tile)
+        width, height = np.minimum(self.tile, self.extent - corner).tolist()
+        try:
+            pixels = self.source.decode(self.plan.level, *place, self.plan.reduction)
+            if pixels.shape[0] >= height and pixels.shape[1] >= width:
+                return Region(pixels[:height, :width])
+        except UnreadableError:
+            pass
+        if self.plan.level == 0:
+            grey = np.full((height, width, 3), UNREAD_GREY, np.uint8)
+            return Region(grey, np.ones((height, width), bool))
+        # The finer levels hold the same tissue.
+        scale, size = Mpp(self.plan.downsample[0]), (TilePixels(width), TilePixels(height))
+        plan = plan_read(self.source.levels[: self.plan.level], Mpp(1), scale, size)
+        finer = _Cutter(self.source, plan)
+        start = finer.starts(corner * self.plan.downsample)[0].tolist()
+        return finer.cut(start, {place: finer.decode(place) for place in finer.places(start)})
+
+    def cut(self, start: list[int], stored: Mapping[tuple[int, int], Region]) -> Region:
+        width, height = self.plan.decoded_size
+        canvas, unread = np.full((height, width, 3), GLASS, np.uint8), None
+        for (column, row), tile in stored.items():
+            left, top = column * self.tile[0] - start[0], row * self.tile[1] - start[1]
+            inside = np.s_[max(0, -top) : height - top, max(0, -left) : width - left]
+            part = tile.pixels[inside]
+            top, left = max(0, top), max(0, left)
+            target = np.s_[top : top + part.shape[0], left : left + part.shape[1]]
+            canvas[target] = part
+            if tile.unread is not None and tile.unread[inside].any():
+                unread = np.zeros((height, width), np.float32) if unread is None else unread
+                unread[target] = tile.unread[inside]
+        pixels = resize(canvas, *self.plan.size)
+        if unread is None:
+            return Region(pixels)
+        return Region(pixels, cv2.resize(unread, self.plan.size, interpolation=cv2.INTER_AREA) > 0)

@@ -1,0 +1,120 @@
+"""The fast path: tiled, striped and OME TIFFs, read straight from their stored tiles."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile
+
+from acinus.errors import SlideError, UnreadableError
+from acinus.slides import jpeg
+from acinus.slides.pixels import GLASS, to_rgb
+from acinus.slides.plain_image import refuse_if_too_large_to_decode
+from acinus.slides.source import MIN_TILE_PX, Level
+from acinus.slides.tiff_layout import Planes, read_layout
+from acinus.units import Rgb
+
+# What tifffile would log about a damaged file reaches the user as one named error instead.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+_COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.MINISBLACK)
+_ALPHAS = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}
+
+
+class TiffSource:
+    origin = (0, 0)
+
+    def __init__(self, tiff: TiffFile) -> None:
+        self._tiff = tiff
+        self.format = "aperio" if tiff.is_svs else "ome-tiff" if tiff.is_ome else "tiff"
+        layout, self.mpp = read_layout(tiff)
+        lock = threading.Lock()
+        self._stored = [_StoredLevel(tiff, lock, planes, layout[0][0]) for planes in layout]
+        self.levels: Sequence[Level] = [stored.level for stored in self._stored]
+
+    @property
+    def all_jpeg(self) -> bool:
+        """Every tile of every level is present, and is JPEG that is decoded directly."""
+        return all(stored.jpeg_header and stored.complete for stored in self._stored)
+
+    def decode(self, level: int, column: int, row: int, reduction: int) -> Rgb:
+        try:
+            return self._stored[level].decode(column, row, reduction)
+        except (ValueError, RuntimeError, OSError) as error:
+            raise UnreadableError(str(error)) from error
+
+    def close(self) -> None:
+        self._tiff.close()
+
+
+class _StoredLevel:
+    def __init__(self, tiff: TiffFile, lock: threading.Lock, planes: Planes, base: Any) -> None:
+        self._file, self._lock = tiff.filehandle, lock
+        self._page = page = planes[0].keyframe
+        if page.photometric not in _COLOURS or page.dtype not in (np.uint8, np.uint16):
+            raise SlideError("The image is not 8 or 16-bit RGB, so it is not brightfield H&E.")
+        width, height = page.imagewidth, page.imagelength
+        strip = width, min(page.rowsperstrip, height)
+        self._segment = (page.tilewidth, page.tilelength) if page.is_tiled else strip
+        refuse_if_too_large_to_decode(*self._segment)
+        self._across, self._down = -(-width // self._segment[0]), -(-height // self._segment[1])
+
+        separate = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
+        offsets = np.array([plane.dataoffsets for plane in planes], np.int64)
+        lengths = np.array([plane.databytecounts for plane in planes], np.int64)
+        shape = (len(planes) * (page.samplesperpixel if separate else 1), self._down, self._across)
+        if offsets.size != np.prod(shape, dtype=object) or lengths.size != offsets.size:
+            raise SlideError(
+                f"The header claims {width:,} × {height:,} px, and the file does not hold them."
+            )
+        if (offsets + lengths).max() > self._file.size:
+            raise SlideError("The file is cut short: copy or export it again.")
+        self._offsets, self._lengths = offsets.reshape(shape), lengths.reshape(shape)
+        self.complete = bool(lengths.all())
+
+        self._alpha = bool(_ALPHAS & set(page.extrasamples))
+        self.jpeg_header = b""
+        interleaved_rgb = shape[0] == 1 and page.samplesperpixel == 3 and page.bitspersample == 8
+        if page.compression == COMPRESSION.JPEG and interleaved_rgb:
+            ycbcr = page.photometric == PHOTOMETRIC.YCBCR
+            self.jpeg_header = jpeg.stream_header(page.jpegtables, ycbcr=ycbcr)
+        self._strips = 1 if page.is_tiled else -(-MIN_TILE_PX // self._segment[1])
+        reducible = self.jpeg_header and page.is_tiled and not any(s % 8 for s in self._segment)
+        self.level = Level(
+            width,
+            height,
+            self._segment[0],
+            self._segment[1] * self._strips,
+            (base.keyframe.imagewidth / width, base.keyframe.imagelength / height),
+            jpeg.REDUCTIONS if reducible else (1,),
+        )
+
+    def decode(self, column: int, row: int, reduction: int) -> Rgb:
+        rows = range(row * self._strips, min((row + 1) * self._strips, self._down))
+        parts = [self._decode_segment(column, row, reduction) for row in rows]
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+    def _decode_segment(self, column: int, row: int, reduction: int) -> Rgb:
+        if not self._lengths[:, row, column].any():  # never scanned
+            width, height = (side // reduction for side in self._segment)
+            return np.full((height, width, 3), GLASS, np.uint8)
+        if self.jpeg_header:
+            data = self._bytes(0, row, column)
+            return jpeg.decode_tile(self.jpeg_header, data, self._segment, reduction)
+        planes: list[NDArray[Any]] = [
+            self._page.decode(
+                self._bytes(plane, row, column),
+                row * self._across + column,
+                jpegtables=self._page.jpegtables,
+            )[0][0]
+            for plane in range(len(self._offsets))
+        ]
+        return to_rgb(planes[0] if len(planes) == 1 else np.dstack(planes), alpha=self._alpha)
+
+    def _bytes(self, *place: int) -> bytes:
+        with self._lock:
+            self._file.seek(int(self._offsets[place]))
+            return self._file.read(int(self._lengths[place]))
