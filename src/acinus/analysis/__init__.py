@@ -1,0 +1,1 @@
+"""Slide + model -> Analysis."""

@@ -1,0 +1,94 @@
+"""A slide's status, and the reasons for which a person should look more closely."""
+
+from collections.abc import Iterator
+
+from acinus.analysis.result import Analysis, Reason, Status
+from acinus.clinical.patterns import PATTERNS
+
+MAX_EXCLUDED_SHARE = 0.10
+"""With more of its tissue unscored, a slide is never called benign."""
+NOTABLE_EXCLUDED_SHARE = 0.02
+MAX_SCALE_DIFFERENCE = 0.05
+NOTABLE_UPSAMPLING = 1.25
+
+
+def status_of(analysis: Analysis) -> Status:
+    if not analysis.pieces:
+        return Status.NO_TISSUE
+    if analysis.tumour:
+        return Status.GRADED
+    if _excluded_share(analysis) > MAX_EXCLUDED_SHARE:
+        return Status.INCOMPLETE
+    return Status.SUSPICIOUS if analysis.spots else Status.GRADED
+
+
+def reasons_for_review(analysis: Analysis, known_patterns: list[int]) -> tuple[Reason, ...]:
+    found = (
+        *_about_the_model(analysis, known_patterns),
+        *_about_the_grade(analysis),
+        *_about_the_tissue(analysis),
+        *_about_the_scale(analysis),
+    )
+    return tuple(Reason(code=code, text=text) for code, text in found)
+
+
+def _excluded_share(analysis: Analysis) -> float:
+    return sum(analysis.excluded_mm2.values()) / analysis.tissue_mm2 if analysis.tissue_mm2 else 0
+
+
+def _about_the_model(analysis: Analysis, known: list[int]) -> Iterator[tuple[str, str]]:
+    if analysis.model.synthetic:
+        yield "synthetic_model", "Synthetic model: it knows only drawn tissue."
+    if analysis.tumour:
+        for pattern in sorted(set(PATTERNS) - set(known)):
+            yield "pattern_not_assessed", f"The model does not assess pattern {pattern}."
+
+
+def _about_the_grade(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    tumour, spots = analysis.tumour, analysis.spots
+    if tumour is None:
+        if spots:
+            yield "suspicious_spots", f"{_spots(len(spots))} too small or too unsure to score."
+        return
+    if raising := sum(spot.raises_group for spot in spots):
+        yield "spot_would_raise_group", f"{_spots(raising)} would raise a group if scored."
+    if tumour.tie:
+        yield "tie", "Two patterns are equally prevalent."
+    if tumour.borderline:
+        yield "borderline", "A minor pattern 4 was ignored; with it the group would be higher."
+    groups = {piece.number: piece.tumour.grade_group for piece in analysis.pieces if piece.tumour}
+    if len(groups) > 1:
+        yield "several_pieces", f"Cancer in {len(groups)} pieces, which may be levels of one core."
+    worst = max(groups, key=lambda number: groups[number])
+    if groups[worst] > tumour.grade_group:
+        yield "piece_higher", f"Piece {worst} alone is group {groups[worst]}."
+
+
+def _about_the_tissue(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    if not analysis.pieces:
+        marked = any(region.kind == "mark" for region in analysis.regions)
+        yield "no_tissue", f"No tissue was found{', only pen or other marks' if marked else ''}."
+    if unread := analysis.excluded_mm2.get("unread"):
+        yield "unread", f"{unread:.2g} mm² could not be read: the file is damaged."
+    share = _excluded_share(analysis)
+    if share > NOTABLE_EXCLUDED_SHARE:
+        causes = ", ".join(cause for cause, area in analysis.excluded_mm2.items() if area)
+        yield "excluded", f"{share:.0%} of the tissue was not scored ({causes})."
+    # A crumb's shape does not matter.
+    odd = [str(p.number) for p in analysis.pieces if not p.core_shaped and p.length_mm > 2]
+    if odd:
+        which = f"Piece {odd[0]} is" if len(odd) == 1 else f"Pieces {', '.join(odd)} are"
+        yield "not_core_shaped", f"{which} branched or wider than a core: check the lengths."
+
+
+def _about_the_scale(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    slide = analysis.slide
+    if slide and slide.file_mpp and abs(slide.mpp / slide.file_mpp - 1) > MAX_SCALE_DIFFERENCE:
+        text = f"Read at the stated {slide.mpp:.3g} µm/px; the file records {slide.file_mpp:.3g}."
+        yield "scale_overridden", text
+    if slide and slide.upsampling > NOTABLE_UPSAMPLING:
+        yield "upsampled", f"The scan is coarse, and was enlarged {slide.upsampling:.1f} times."
+
+
+def _spots(count: int) -> str:
+    return f"{count} suspicious spot{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""Grading many slides: isolation from crashes, resume and the results table."""

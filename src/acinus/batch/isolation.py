@@ -1,0 +1,69 @@
+"""The parent's side of `worker.py`.
+
+It is a plain subprocess: multiprocessing would run the user's script again in the child.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from typing import IO, Any
+
+from acinus.errors import AcinusError, ModelError, SlideError
+from acinus.progress import Progress
+
+
+class Worker:
+    """Starts on the first request, and again after a crash."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[str] | None = None
+        self._log: IO[bytes] | None = None
+
+    def ask(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+        process = self._process if self._process and self._process.poll() is None else self._start()
+        assert process.stdin
+        assert process.stdout
+        with suppress(OSError):  # it has died, as the end of its replies will show
+            print(json.dumps(request), file=process.stdin, flush=True)
+        started = False
+        for line in process.stdout:
+            if not line.endswith("\n"):
+                break
+            [(kind, content)] = json.loads(line).items()
+            if kind == "row":
+                return content
+            if kind != "progress":
+                raise (ModelError if kind == "refusal" else SlideError)(content)
+            started = True
+            progress(*content)
+        raise self._death(process.wait(), started)
+
+    def close(self) -> None:
+        if self._process:
+            with suppress(OSError), self._process:
+                self._process.kill()
+        if self._log:
+            self._log.close()
+        self._process = self._log = None
+
+    def _start(self) -> subprocess.Popen[str]:
+        self.close()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        # -P keeps the working folder, which may be a stranger's, off the import path.
+        command = [sys.executable, "-P", "-m", "acinus.batch.worker"]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, text=True
+        )
+        return self._process
+
+    def _death(self, code: int, started: bool) -> AcinusError:
+        assert self._log
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace").strip()
+        if not started and "Traceback" in log:
+            return AcinusError(f"The grading process cannot start: {log.splitlines()[-1]}")
+        if "Timeout (" in log:
+            return SlideError("The decoder stopped responding on this file.")
+        return SlideError(f"The decoder crashed or ran out of memory on this file (code {code}).")

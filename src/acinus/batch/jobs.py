@@ -1,0 +1,81 @@
+"""From what the user named (files, folders, tables) to one job for each slide."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from acinus import tables
+from acinus.errors import UsageError
+from acinus.export.names import OVERLAY_FILE, REGIONS_FILE
+from acinus.files import printable
+from acinus.slides.discover import SlideFiles, is_label_mask, signature_of, slide_at, slides_under
+from acinus.slides.scale import row_mpp
+from acinus.units import Mpp
+
+
+@dataclass(frozen=True)
+class Job:
+    given: str
+    """The slide as the user wrote it."""
+    slide: SlideFiles
+    mpp: Mpp | None
+    stain: str | None
+
+    @property
+    def folder_name(self) -> str:
+        """The hash of the full path keeps namesakes apart, whichever batch they come in."""
+        full = os.path.abspath(self.slide.path)  # noqa: PTH100 (a link keeps its own name)
+        name = re.sub(r"[^\w.-]+", "_", printable(Path(full).name)).strip(".-")[:48]
+        return f"{name}-{hashlib.sha256(os.fsencode(full)).hexdigest()[:10]}"
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    masks: list[str] = field(default_factory=list)
+    """Label masks that were passed over."""
+
+
+def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) -> Plan:
+    """A table's `mpp` and `stain` cells come before the values given here."""
+    plan, named = Plan(), []
+    for given in map(str, inputs):
+        path = Path(given)
+        if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not signature_of(path):
+            for row in tables.read_table(path):
+                settings = row_mpp(row) or mpp, row.text("stain") or stain
+                named.append((row.file("path"), row.cells["path"], *settings))
+        else:
+            named.append((path, given, mpp, stain))
+
+    jobs: dict[frozenset[str], Job] = {}
+    for entry in named:
+        for job in _jobs_at(*entry):
+            if is_label_mask(job.slide.path):
+                plan.masks.append(job.given)
+                continue
+            first = jobs.setdefault(frozenset(map(os.path.abspath, job.slide.files)), job)
+            if (first.mpp, first.stain) != (job.mpp, job.stain):
+                raise UsageError(f"{job.given} is listed twice, with different mpp or stain.")
+    if not jobs:
+        masks = ", only label masks" if plan.masks else ""
+        raise UsageError(f"No slides were found{masks}.")
+    plan.jobs = list(jobs.values())
+    return plan
+
+
+def _jobs_at(path: Path, given: str, mpp: Mpp | None, stain: str | None) -> Iterator[Job]:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        yield Job(given, slide_at(path), mpp, stain)
+        return
+    for slide in slides_under(path, skip=_is_overlay):
+        below = slide.path.relative_to(path)
+        yield Job(str(Path(given, below)) if below.parts else given, slide, mpp, stain)
+
+
+def _is_overlay(path: Path) -> bool:
+    """Results may lie among the slides."""
+    return path.name == OVERLAY_FILE and path.with_name(REGIONS_FILE).exists()

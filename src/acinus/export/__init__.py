@@ -1,0 +1,1 @@
+"""An Analysis written out for people and other programs."""

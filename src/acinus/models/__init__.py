@@ -1,0 +1,1 @@
+"""The model folder, its runners and the shipped models."""

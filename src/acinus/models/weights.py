@@ -1,0 +1,81 @@
+"""One weights file for both runners.
+
+It is an ONNX graph whose tensors keep their PyTorch names, so PyTorch can load them back. Matrices
+and kernels are stored in float16 and widened on loading. Vectors stay in float32, since a
+batch-norm variance can lie outside float16's range.
+"""
+
+import copy
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+
+from acinus.errors import ModelError
+from acinus.models.card import Network, PatternsPart
+from acinus.nets.tile_classifier import Probabilities, TileClassifier
+
+_HALF = ":float16"
+
+
+def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
+    module = Probabilities(copy.deepcopy(classifier)).cpu().eval()
+    inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
+    if network.stain == "macenko":
+        inputs["stain"] = torch.eye(3).repeat(2, 1, 1)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=["probabilities"],
+            dynamic_shapes=[{0: "batch"}] * len(inputs),
+            opset_version=18,
+            optimize=False,  # folding would rename tensors; ONNX Runtime folds on loading
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _drop_source_notes(model)
+    _store_in_half(model.graph)
+    return model.SerializeToString()
+
+
+def load_classifier(weights: bytes, part: PatternsPart) -> TileClassifier:
+    classifier = TileClassifier(part.network.backbone, part.network.stages, len(part.classes))
+    stored = {
+        t.name.removesuffix(_HALF): t for t in onnx.load_from_string(weights).graph.initializer
+    }
+    for name, tensor in Probabilities(classifier).state_dict().items():
+        if not tensor.is_floating_point():
+            continue  # counters that inference never reads
+        found = stored.get(name)
+        if found is None or found.external_data or tuple(found.dims) != tensor.shape:
+            raise ModelError(f"The model's weights do not fit {part.network.backbone} at {name}.")
+        tensor.copy_(torch.tensor(numpy_helper.to_array(found)))
+    return classifier
+
+
+def _drop_source_notes(model: onnx.ModelProto) -> None:
+    """The exporter records stack traces, and with them the paths on the trainer's machine."""
+    graph = model.graph
+    nodes = [*graph.node, *(node for function in model.functions for node in function.node)]
+    del graph.value_info[:]
+    items: list[Any] = [model, graph, *nodes, *graph.input, *graph.output, *graph.initializer]
+    for item in items:
+        item.ClearField(default="metadata_props")
+        item.ClearField(default="doc_string")
+
+
+def _store_in_half(graph: onnx.GraphProto) -> None:
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
+            name, half = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, name + _HALF))
+            widen = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            graph.node.insert(0, widen)

@@ -1,0 +1,1 @@
+"""PyTorch modules. Needs the train extra."""

@@ -1,0 +1,24 @@
+"""Where networks run, and at which precision."""
+
+import torch
+
+from acinus.errors import UsageError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is a CUDA GPU, else Apple's GPU, else the CPU."""
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["cuda"] * bool(present) + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    if name != "auto" and name not in present:
+        raise UsageError(f"There is no device {name!r} here; use auto, {', '.join(present)}.")
+    return torch.device(present[0] if name == "auto" else name)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """Half precision only where the hardware has it: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32

@@ -1,0 +1,59 @@
+"""A tile classifier on any timm backbone, whole or cut after one of its stages."""
+
+import os
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from acinus.errors import ModelError
+from acinus.nets.stain import restain
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class TileClassifier(nn.Module):
+    """(N, H, W, 3) bytes, and (N, 3, 3) stain matrices if it normalises -> (N, classes) logits."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, backbone: str, stages: int | None, classes: int, *, pretrained: bool = False
+    ) -> None:
+        super().__init__()
+        if not timm.is_model(backbone):
+            raise ModelError(f"timm has no backbone named {backbone!r}.")
+        self.cut = stages is not None
+        shape = {"features_only": True, "out_indices": (stages,)} if self.cut else {}
+        try:
+            self.backbone = timm.create_model(backbone, pretrained, num_classes=0, **shape)
+        except Exception as error:  # from timm, the hub client or its HTTP library
+            hint = " Its weights come from huggingface.co." if pretrained else ""
+            raise ModelError(f"The backbone {backbone} cannot be built: {error}.{hint}") from error
+        if self.cut:
+            width = self.backbone.feature_info.channels()[0]
+        else:
+            width = self.backbone.head_hidden_size
+        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(width, classes))
+        config = self.backbone.pretrained_cfg
+        self.register_buffer("mean", 255 * torch.tensor(config.get("mean", _IMAGENET_MEAN)))
+        self.register_buffer("std", 255 * torch.tensor(config.get("std", _IMAGENET_STD)))
+
+    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
+        pixels = tiles.float() if stain is None else restain(tiles.float(), stain)
+        features = self.backbone(((pixels - self.mean) / self.std).permute(0, 3, 1, 2))
+        return self.head(features[0].mean(dim=(2, 3)) if self.cut else features)
+
+
+class Probabilities(nn.Module):
+    """The classifier as runners see it."""
+
+    def __init__(self, classifier: TileClassifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
+        return self.classifier(tiles, stain).softmax(dim=1)
