@@ -1,0 +1,60 @@
+"""A model's card, for the terminal."""
+
+from collections.abc import Iterator
+
+from rich.table import Column, Table
+
+from acinus.cli.terminal import console, plain
+from acinus.models.card import Card, Figure, PatternsPart
+from acinus.models.folder import Model
+
+
+def print_card(model: Model) -> None:
+    table = Table(Column(style="bold", no_wrap=True), Column(overflow="fold"), box=None)
+    table.show_header, last = False, ""
+    for topic, text in [*_lines(model.card), ("Hash", model.sha256), ("Folder", model.folder)]:
+        table.add_row("" if topic == last else topic, plain(text))
+        last = topic
+    out = console()
+    out.print(table, width=min(out.width, 110))
+
+
+def _lines(card: Card) -> Iterator[tuple[str, str]]:
+    about = card.about
+    yield "Model", about.name + " (SYNTHETIC: trained on drawn tissue)" * about.synthetic
+    if about.description:
+        yield "Model", about.description
+    yield "Licence", about.licence
+    yield from (("Limits", f"- {limit}") for limit in about.limits)
+    yield from _pattern_lines(card.patterns) if card.patterns else [("Patterns", "not assessed")]
+    yield "Slide grader", "not assessed"
+    yield "Cribriform", "not assessed"
+    if card.training:
+        for side, counts in card.training.tiles.items():
+            yield "Tiles", f"{side}: {', '.join(f'{n} {name}' for name, n in counts.items())}"
+        yield "Split", card.training.split
+    for measurement in card.measurements:
+        yield "Measured", measurement.protocol
+        yield from (("Measured", f"  {_figure(figure)}") for figure in measurement.figures)
+    yield from (("Credits", f"- {credit}") for credit in about.credits)
+
+
+def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
+    network, rule = part.network, part.minimum_focus
+    cut = f", cut after stage {network.stages}" if network.stages else ""
+    yield "Patterns", f"{', '.join(part.classes)}; probabilities are not calibrated"
+    yield "Patterns", f"{network.backbone}{cut}; stain normalisation: {network.stain}"
+    windows = f"{network.window_px} px windows every {network.stride_px} px"
+    yield "Patterns", f"{windows} at {network.mpp:g} µm/px"
+    outlined = f"outlined from {rule.outline_confidence:g}, merged within {rule.merge_um:g} µm"
+    yield "Minimum focus", f"{rule.area_mm2:g} mm² at confidence {rule.confidence:g}; {outlined}"
+    yield "Minimum focus", f"a higher pattern needs confidence {rule.upgrade_confidence:g}"
+    fitted = f"fitted on {rule.fitted_on}" if rule.fitted_on else "not fitted: these are defaults"
+    yield "Minimum focus", fitted
+
+
+def _figure(figure: Figure) -> str:
+    if figure.value is None:
+        return f"{figure.name}: not defined"
+    interval = "" if figure.low is None else f" ({figure.low:.3f} to {figure.high:.3f})"
+    return f"{figure.name}: {figure.value:.3f}{interval}"

@@ -1,0 +1,1 @@
+"""Labelled data: the manifest, its splits and the drawn phantom."""

@@ -1,0 +1,1 @@
+"""Seeded, drawn biopsies with exact truth. They prove plumbing, never accuracy."""

@@ -1,0 +1,1 @@
+"""Tile predictions, metrics and their intervals."""

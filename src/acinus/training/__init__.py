@@ -1,0 +1,1 @@
+"""Training: one shared loop, and one file a task. Needs the train extra."""

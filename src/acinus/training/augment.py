@@ -1,0 +1,72 @@
+"""Random views of a tile that keep its tissue and change everything else about it."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from acinus.slides.macenko import TARGET_STAINS
+from acinus.training.recipe import Augmentation
+from acinus.units import Rgb
+
+_STAINS = np.vstack([TARGET_STAINS, np.cross(*TARGET_STAINS)])
+_STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
+_UNMIX = np.linalg.inv(_STAINS)
+_DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
+
+
+def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
+    view = _turn_and_crop(image, size, settings.zoom, rng)
+    if settings.stain:
+        view = _recolour(view, settings.stain, rng)
+    if rng.random() < settings.edges:
+        view = _cover_one_side(view, rng)
+    if rng.random() < settings.degrade:
+        # Below zero this sharpens, as some scanners do.
+        softness = rng.uniform(-0.8, 1)
+        soft = cv2.GaussianBlur(view, (0, 0), rng.uniform(0.5, 1))
+        view = cv2.addWeighted(soft, softness, view, 1 - softness, 0)
+    if rng.random() < settings.degrade:
+        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 96)))
+        view = cv2.imdecode(cv2.imencode(".jpg", view[..., ::-1], quality)[1], cv2.IMREAD_COLOR_RGB)
+    return view
+
+
+def _turn_and_crop(image: Rgb, size: int, zoom: float, rng: Generator) -> Rgb:
+    image = np.rot90(image[:: rng.choice([1, -1])], int(rng.integers(4)))
+    sides = np.array(image.shape[1::-1])
+    scale = (1 + zoom) ** rng.uniform(-1, 1)
+    slack = np.maximum(sides - size / scale, 0) / 2
+    centre = (sides - 1) / 2 + rng.uniform(-slack, slack)
+    turn = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(-45, 45) * rng.integers(2), scale)
+    turn[:, 2] += (size - 1) / 2 - centre
+    # Cubic, since linear interpolation would make training tiles softer than a slide's.
+    return cv2.warpAffine(
+        image, turn, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
+
+
+def _recolour(view: Rgb, strength: float, rng: Generator) -> Rgb:
+    """Unmix the two stains, then remix them with other hues and amounts under another lamp."""
+    amounts = np.exp(strength * (rng.uniform(-0.6, 0.35) + rng.uniform(-0.4, 0.4, 3)))
+    amounts[2] *= rng.uniform(max(0, 1 - strength), 1)  # the rest is mostly the scanner's signature
+    stains = np.abs(_STAINS[:2] + rng.normal(0, 0.1 * strength, (2, 3)))
+    stains = np.vstack([stains / np.linalg.norm(stains, axis=1, keepdims=True), _STAINS[2]])
+    density = cv2.transform(cv2.LUT(view, _DENSITY), (_UNMIX * amounts @ stains).T)
+    light = cv2.exp(-density)
+    colour = 0 if rng.random() < 0.1 * strength else 1 + strength * rng.uniform(-0.35, 0.2)
+    lamp = 256 * (1 + strength * (rng.uniform(-0.1, 0.04) + rng.uniform(-0.02, 0.02, (3, 1))))
+    mix = lamp * (colour * np.eye(3) + (1 - colour) / 3)
+    return cv2.transform(light, mix).clip(0, 255).astype(np.uint8)
+
+
+def _cover_one_side(view: Rgb, rng: Generator) -> Rgb:
+    """Keeps background from standing for a class, and shows the network the edges of cores."""
+    size = len(view)
+    angle = rng.uniform(0, 2 * np.pi)
+    down, across = np.ogrid[:size, :size]
+    distance = (across - size / 2) * np.cos(angle) + (down - size / 2) * np.sin(angle)
+    if rng.random() < 0.1:
+        edge, colour = rng.uniform(0.2, 0.5), rng.integers(0, (60, 140, 180))
+    else:
+        edge, colour = rng.uniform(-0.15, 0.45), np.minimum(rng.integers(230, 270, 1), 255)
+    return np.where(distance[..., None] > edge * size, colour.astype(np.uint8), view)

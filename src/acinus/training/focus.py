@@ -1,0 +1,133 @@
+"""Fitting a model's minimum focus on validation slides of known grade."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from acinus.analysis.measure import map_pieces, measure_piece, pool_tumour
+from acinus.analysis.pattern_map import map_patterns
+from acinus.analysis.result import Tumour
+from acinus.clinical.gleason import group_of, parse_score
+from acinus.clinical.patterns import PATTERNS
+from acinus.datasets.manifest import Sample, sample_of
+from acinus.errors import SlideError, TableError
+from acinus.models.card import MinimumFocus
+from acinus.models.classifier import Classifier
+from acinus.progress import Progress
+from acinus.slides.slide import open_slide
+from acinus.slides.tissue import find_tissue
+from acinus.tables import Row, read_table
+
+OUTLINES = (0.5, 0.6, 0.7, 0.8)
+"""Never higher: tissue under this is not shown at all, and another lab's cancer scores lower."""
+CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+AREAS_MM2 = (0.01, 0.025, 0.05, 0.1)
+COSTS = {
+    ("cancer", "benign"): 4.0,
+    ("cancer", "suspicious"): 1.0,
+    ("benign", "cancer"): 2.0,
+    ("benign", "suspicious"): 0.5,
+}
+"""By (truth, call). A wrong tumour length adds up to 1."""
+
+
+@dataclass(frozen=True)
+class GradedSlide:
+    sample: Sample
+    group: int
+    tumour_mm: float | None
+
+
+def read_graded_slides(table: Path) -> list[GradedSlide]:
+    """Opens each slide, so that a mistake shows before training and not after it."""
+    slides = [GradedSlide(sample_of(r), _group(r), _length(r)) for r in read_table(table)]
+    if len({slide.group > 0 for slide in slides}) < 2:
+        raise TableError(f"{table} needs both benign and cancer slides to fit a minimum focus.")
+    for sample in (slide.sample for slide in slides):
+        try:
+            open_slide(sample.file, sample.mpp).close()
+        except SlideError as error:
+            raise TableError(f"{sample.origin}: {error}") from error
+    return slides
+
+
+def fit_minimum_focus(
+    slides: Sequence[GradedSlide], classifier: Classifier, progress: Progress
+) -> MinimumFocus:
+    """First what counts as tumour, then what counts as a higher pattern in it."""
+
+    def best(
+        rules: list[MinimumFocus], among: Sequence[GradedSlide], cost: "_Cost", stage: str
+    ) -> MinimumFocus:
+        costs = []
+        for done, slide in enumerate(among, 1):
+            costs.append([cost(slide, *call) for call in _calls(slide.sample, classifier, rules)])
+            progress(stage, done, len(among))
+        # Benign and cancer slides weigh the same, however many there are of each.
+        cancer = np.array([slide.group > 0 for slide in among])
+        weights = np.where(cancer, 1 / cancer.sum(), 1 / max(1, (~cancer).sum()))
+        return rules[int((weights @ costs).round(9).argmin())]  # ties go to the most sensitive
+
+    rules = [
+        MinimumFocus(outline_confidence=outline, confidence=confidence, area_mm2=area)
+        for outline, confidence, area in product(OUTLINES, CONFIDENCES, AREAS_MM2)
+        if outline <= confidence
+    ]
+    rule = best(rules, slides, _finding_cost, "Fitting the minimum focus")
+    cancers = [slide for slide in slides if slide.group]
+    rules = [rule.model_copy(update={"upgrade_confidence": value}) for value in CONFIDENCES]
+    rule = best(rules, cancers, _grading_cost, "Fitting the minimum upgrade")
+    fitted_on = f"{len(slides)} slides, {len(cancers)} of them with cancer"
+    return rule.model_copy(update={"fitted_on": fitted_on})
+
+
+_Cost = Callable[[GradedSlide, Tumour | None, bool], float]
+
+
+def _calls(
+    sample: Sample, classifier: Classifier, rules: Sequence[MinimumFocus]
+) -> list[tuple[Tumour | None, bool]]:
+    """Under each rule, the slide's tumour and whether it has suspicious spots."""
+    try:
+        with open_slide(sample.file, sample.mpp) as slide:
+            patterns, tissue = map_patterns(slide, find_tissue(slide), classifier)
+    except SlideError as error:
+        raise TableError(f"{sample.origin}: {error}") from error
+    pieces, calls = map_pieces(tissue, patterns), []
+    for rule in rules:
+        foci = [piece.foci(rule) for piece in pieces]
+        tumour = pool_tumour(map(measure_piece, pieces, foci))
+        calls.append((tumour, any(found.candidates for found in foci)))
+    return calls
+
+
+def _finding_cost(slide: GradedSlide, tumour: Tumour | None, spots: bool) -> float:
+    call = "cancer" if tumour else "suspicious" if spots else "benign"
+    cost = COSTS.get(("cancer" if slide.group else "benign", call), 0)
+    if tumour and slide.tumour_mm:
+        cost += min(1, abs(tumour.summed_mm - slide.tumour_mm) / max(1, slide.tumour_mm))
+    return cost
+
+
+def _grading_cost(slide: GradedSlide, tumour: Tumour | None, spots: bool) -> float:
+    return (tumour.grade_group - slide.group) ** 2 if tumour else 0
+
+
+def _group(row: Row) -> int:
+    if score := row.text("gleason_score"):
+        try:
+            return group_of(parse_score(score))
+        except ValueError as error:
+            raise row.error(str(error)) from error
+    group = row.whole_number("isup_grade" if "isup_grade" in row.cells else "grade_group")
+    if group is None or not 0 <= group <= 5:
+        raise row.error("it needs a gleason_score, or a grade_group from 0 to 5")
+    return group
+
+
+def _length(row: Row) -> float | None:
+    by_pattern = sum(row.number(f"pattern{pattern}_mm") or 0 for pattern in PATTERNS)
+    return row.number("tumour_mm") or by_pattern or None
