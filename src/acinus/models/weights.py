@@ -68,8 +68,8 @@ def _drop_source_notes(model: onnx.ModelProto) -> None:
     del graph.value_info[:]
     items: list[Any] = [model, graph, *nodes, *graph.input, *graph.output, *graph.initializer]
     for item in items:
-        item.ClearField(default="metadata_props")
-        item.ClearField(default="doc_string")
+        item.ClearField("metadata_props")
+        item.ClearField("doc_string")
 
 
 def _store_in_half(graph: onnx.GraphProto) -> None:
