@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from acinus.errors import TableError, UsageError
 from acinus.files import printable, write_text
@@ -135,9 +136,9 @@ def _find_header(lines: Iterable[Sequence[str]], key: str) -> int | None:
 
 
 def _text_lines(path: Path, key: str) -> list[list[str]]:
-    from charset_normalizer import from_path
+    from bs4.dammit import UnicodeDammit
 
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best())
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
     def split(separator: str, strict: bool = False) -> Iterator[list[str]]:
         lines = io.StringIO(text, newline="")
@@ -152,6 +153,13 @@ def _text_lines(path: Path, key: str) -> list[list[str]]:
     return list(split(max("\t,;|", key=header_width), strict=True))
 
 
+def _as_shown(cell: Any) -> str:
+    """An id such as 00123 is often the number 123 in a cell formatted as 00000."""
+    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else str(cell.value)
+
+
 def _workbook_lines(path: Path, key: str) -> list[list[str]]:
     import openpyxl
 
@@ -163,7 +171,7 @@ def _workbook_lines(path: Path, key: str) -> list[list[str]]:
             sheets = []
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state the wrong extent
-                lines = [["" if v is None else str(v) for v in line] for line in sheet.values]
+                lines = [list(map(_as_shown, line)) for line in sheet.rows]
                 if _find_header(lines, key) is not None:
                     sheets.append(lines)
     except Exception as error:  # openpyxl has no error type of its own for a damaged file

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from acinus.analysis.axis import Axis, find_axis
+from acinus.analysis.axis import Axis, find_axis, span
 from acinus.analysis.foci import Foci, find_foci
 from acinus.analysis.pattern_map import PatternMap
 from acinus.analysis.result import Focus, Piece, Tumour
@@ -73,12 +73,9 @@ def measure_piece(piece: MappedPiece, foci: Foci, known: Sequence[int] = PATTERN
     mm = mpp / 1000
     spans = []
     for focus in foci.scored:
-        along = axis.positions[focus.box][focus.mask]
-        start, end = (float(along.min()) - 0.5) * mm, (float(along.max()) + 0.5) * mm
+        start, end = np.clip(span(axis.positions[focus.box][focus.mask]), 0, axis.length) * mm
         area = area_mm2(focus.mask, mpp)
-        spans.append(
-            Focus(start_mm=round(abs(start), 3), end_mm=round(end, 3), area_mm2=round(area, 5))
-        )
+        spans.append(Focus(start_mm=round(start, 3), end_mm=round(end, 3), area_mm2=round(area, 5)))
     areas = {p: area_mm2(foci.patterns == p, mpp) for p in known}
     extent = tumour_extent((focus.start_mm, focus.end_mm) for focus in spans)
     line = (axis.line + piece.patch.corner) * piece.tissue.downsample

@@ -35,7 +35,9 @@ def progress_bar() -> Iterator[Progress]:
         bars.TimeRemainingColumn(),
     )
     hidden, logged = not errors.is_terminal, time.monotonic()
-    with bars.Progress(*columns, console=errors, transient=True, disable=hidden) as bar:
+    with bars.Progress(
+        *columns, console=errors, transient=True, disable=hidden, speed_estimate_period=900
+    ) as bar:
 
         def report(stage: str, done: float, total: float) -> None:
             nonlocal logged

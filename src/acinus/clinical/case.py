@@ -42,13 +42,10 @@ class Specimen:
         return [max(core.values(), key=_tumour_then_length) for core in levels.values()]
 
     @property
-    def counted(self) -> Sequence[Section]:
-        cores = self.cores
-        return self.sections if cores is None else [piece for core in cores for piece in core]
-
-    @property
     def score(self) -> Score | None:
-        return _pooled_score(self.counted)
+        """A higher pattern counts even if it shows only on a level that is not the counted one."""
+        counted = [section for core in self.cores or [] for section in core]
+        return _worst([_pooled_score(counted), _pooled_score(self.sections)])
 
 
 @dataclass(frozen=True)
@@ -75,8 +72,7 @@ class CaseSummary:
 
 
 def summarise_case(specimens: Sequence[Specimen]) -> CaseSummary:
-    scores = [score for specimen in specimens if (score := specimen.score)]
-    highest = max(scores, key=lambda score: score.severity, default=None)
+    highest = _worst(specimen.score for specimen in specimens)
     if any(specimen.cores is None for specimen in specimens):
         return CaseSummary(highest, None)
     cores = [core for specimen in specimens for core in specimen.cores or []]
@@ -85,6 +81,10 @@ def summarise_case(specimens: Sequence[Specimen]) -> CaseSummary:
     positive = sum(any(section.tumour_mm for section in core) for core in cores)
     totals = CaseTotals(positive, len(cores), tumour_mm, tissue_mm, _pooled_score(counted))
     return CaseSummary(highest, totals)
+
+
+def _worst(scores: Iterable[Score | None]) -> Score | None:
+    return max(filter(None, scores), key=lambda score: score.severity, default=None)
 
 
 def _tumour_then_length(sections: Sequence[Section]) -> tuple[float, float]:

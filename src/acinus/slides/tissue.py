@@ -10,15 +10,16 @@ import numpy as np
 from acinus.progress import Progress, silent
 from acinus.slides.colours import Colours
 from acinus.slides.morphology import Patch, bridge, fill_holes, grow, patches
+from acinus.slides.pen import find_ink, find_other_marks, tissue_under
 from acinus.slides.pixels import resize
-from acinus.slides.quality import find_folds, find_ink, find_other_marks, tissue_under
+from acinus.slides.quality import find_folds
 from acinus.slides.slide import Slide
 from acinus.slides.stain import check_colours
 from acinus.units import Bytes, Mask, Mpp, Rgb
 
 MAP_MPP = 8.0
 MAX_MAP_PIXELS = 16_000_000
-PICTURE_SIDE_PX = 2400
+MAX_PICTURE_SIDE_PX = 3000
 SATURATION_RANGE = (8, 12)
 """Otsu's threshold is held within this. Left free, it rises above pale tissue when a dark core
 lies beside it, and sinks into the noise of a blank slide."""
@@ -66,7 +67,7 @@ class Overview:
 def read_overview(slide: Slide, progress: Progress = silent) -> Overview:
     """One read serves both the tissue map and, for small slides finer, the overlay."""
     map_mpp = max(MAP_MPP, slide.mpp * math.sqrt(slide.width * slide.height / MAX_MAP_PIXELS))
-    finest = max(slide.mpp, max(slide.width, slide.height) * slide.mpp / PICTURE_SIDE_PX)
+    finest = max(slide.mpp, max(slide.width, slide.height) * slide.mpp / MAX_PICTURE_SIDE_PX)
     zoom = next((zoom for zoom in (4, 2) if map_mpp / zoom >= finest), 1)
     whole = slide.read_whole(Mpp(map_mpp / zoom), progress)
     return Overview(whole.pixels, Mpp(map_mpp / zoom), zoom, whole.unread)
@@ -87,7 +88,7 @@ def find_tissue(slide: Slide, overview: Overview | None = None) -> TissueMap:
     # What could not be decoded may be anything, so it counts as tissue.
     tissue = (stained & ~marks) | unread
     tissue = cv2.medianBlur(bridge(tissue, 2).view(np.uint8), 3).view(bool)
-    under_pen = tissue_under(marks, tissue, mpp)
+    under_pen = tissue_under(marks, tissue, colours, mpp)
 
     kinds = marks.astype(np.uint8) * np.uint8(Kind.MARK)
     pieces = []

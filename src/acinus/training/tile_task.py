@@ -22,13 +22,17 @@ from acinus.training.augment import augment
 from acinus.training.recipe import TileRecipe
 from acinus.units import Floats, Mpp
 
+UNKNOWN_SLIDE_TILES = 10
+"""A tile without ids is weighed as one of a slide with this many."""
+
 
 def draw_chances(samples: Sequence[Sample], balance: float) -> Floats:
     """Lift rare classes, and keep a few large slides from standing for a whole class."""
     labels = np.array([sample.label for sample in samples])
     sources = [(sample.label, sample.slide or sample.patient) for sample in samples]
     tiles_from = Counter(sources)
-    chances = np.array([tiles_from[source] for source in sources], float) ** -balance
+    sizes = [tiles_from[source] if source[1] else UNKNOWN_SLIDE_TILES for source in sources]
+    chances = np.array(sizes, float) ** -balance
     for label in set(labels):
         members = labels == label
         chances[members] *= members.sum() ** (1 - balance) / chances[members].sum()

@@ -1,0 +1,134 @@
+"""Time each interface against its floor, in one run. Leave the machine otherwise idle."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import openslide
+import psutil
+from mosaics import data_folder, make_mosaics
+
+import acinus
+from acinus.datasets.manifest import read_manifest
+from acinus.evaluation.predict import covering_windows
+from acinus.models.classifier import Classifier
+
+REPEATS = 3
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The median of a few runs."""
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def command(*arguments: object) -> subprocess.Popen[bytes]:
+    line = [sys.executable, "-m", "acinus", *map(str, arguments)]
+    return subprocess.Popen(line, stdout=subprocess.DEVNULL)
+
+
+def finish(process: subprocess.Popen[bytes]) -> None:
+    if process.wait():
+        sys.exit(f"{process.args} failed")
+
+
+def peak_mb(process: subprocess.Popen[bytes]) -> float:
+    """Resident memory of the command and its worker together, sampled every 5 ms."""
+    peak, parent = 0, psutil.Process(process.pid)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in [parent, *parent.children()]))
+        time.sleep(0.005)
+    return peak / 1e6
+
+
+def network_seconds(classifier: Classifier, windows: int) -> float:
+    """The floor: the bare network on as many windows, from memory."""
+    side, size = classifier.network.window_px, classifier.batch_size
+    batch = {
+        "tiles": np.random.default_rng(0).integers(256, size=(size, side, side, 3), dtype="u1")
+    }
+    classifier.run(batch)
+    return seconds(lambda: [classifier.run(batch) for _ in range(10)]) * windows / (10 * size)
+
+
+def report(work: str, taken: float, floor: float, memory: float | None = None) -> None:
+    peak = f"{memory:.0f} MB" if memory else ""
+    print(f"| {work} | {taken:.2f} s | {floor:.2f} s | {taken / floor:.1f} | {peak} |", flush=True)
+
+
+def time_grading(name: str, slides: list[Path], out: Path) -> None:
+    model = acinus.load_model()
+    analyses = [acinus.analyse(slide, model) for slide in slides]
+    floor = network_seconds(model.classifier, sum(len(a.cells.scored) for a in analyses))
+    name += f", {sum(a.tissue_mm2 for a in analyses):.0f} mm²"
+
+    def start() -> subprocess.Popen[bytes]:
+        shutil.rmtree(out, ignore_errors=True)
+        return command("grade", *slides, "--out", out)
+
+    report(f"`acinus grade`: {name}", seconds(lambda: finish(start())), floor, peak_mb(start()))
+    if len(slides) == 1:
+        report(f"`analyse`: {name}", seconds(lambda: acinus.analyse(slides[0], model)), floor)
+
+
+def time_predicting(out: Path) -> None:
+    tiles, classifier = data_folder() / "panda-tiles", acinus.load_model().classifier
+    count, side = len(read_manifest(tiles).samples), round(256 * 0.97 / classifier.network.mpp)
+    windows = len(list(covering_windows(np.zeros((side, side, 3), "u1"), classifier.network)))
+    taken = seconds(lambda: finish(command("predict", tiles, "--out", out)))
+    report(f"`acinus predict`: {count} tiles", taken, network_seconds(classifier, count * windows))
+
+
+def time_tiling(path: Path, mpp: float) -> None:
+    def tiles() -> list[tuple[int, int]]:
+        with acinus.open_slide(path) as slide:
+            found = acinus.tile_slide(slide, 256, mpp)
+            return [found.corners[i] for i, _ in slide.read_tiles(found.corners, 256, mpp)]
+
+    def with_openslide() -> None:
+        with openslide.OpenSlide(path) as slide:
+            side = round(256 * mpp / float(slide.properties["openslide.mpp-x"]))
+            for corner in corners:
+                slide.read_region(corner, 0, (side, side)).convert("RGB").resize((256, 256), 4)
+
+    corners = tiles()
+    ours, theirs = seconds(tiles), seconds(with_openslide)
+    print(f"| {mpp} µm/px | {len(corners)} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f} |")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        cores = make_mosaics(scratch / "cores", "--count 10 --seed 71")
+        print("| Work | Time | Network alone | Ratio | Peak memory |\n|---|---|---|---|---|")
+        time_grading("one core", cores[2:3], scratch / "out")
+        for name, options in {
+            "one core at 40x": "--mpp 0.25",
+            "ten cores on a slide": "--cores 10",
+        }.items():
+            slides = make_mosaics(scratch / name, f"--count 2 --seed 72 {options}")
+            time_grading(name, slides[1:], scratch / "out")
+        time_grading("ten slides", cores, scratch / "out")
+        time_predicting(scratch / "predictions.csv")
+        print(
+            "\n| Scale | Tiles | Acinus | OpenSlide loop | Times as fast |\n|---|---|---|---|---|"
+        )
+        for mpp in (0.5, 1.0):
+            time_tiling(cores[2], mpp)
+        print(f"\n`acinus --help`: {seconds(lambda: finish(command('--help'))):.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+import simplejpeg
+import tifffile
+from made_slides import damage_tile, write_scn, write_tiff
+from PIL import Image
+
+from acinus import analyse, open_slide
+from acinus.errors import SlideError, UnreadableError
+
+
+def codes(analysis):
+    return {reason.code for reason in analysis.reasons}
+
+
+@pytest.mark.parametrize("keep", [0, 0.5])
+@pytest.mark.parametrize("through_openslide", [False, True])
+def test_one_bad_tile_is_unread_and_the_rest_is_read(
+    tmp_path, cancer_pixels, keep, through_openslide
+):
+    path = tmp_path / "a.tiff"
+    write_scn(path, cancer_pixels, (0, 0)) if through_openslide else write_tiff(path, cancer_pixels)
+    damage_tile(path, 1400, 1100, keep=keep)
+    with open_slide(path) as slide:
+        with pytest.raises(UnreadableError):
+            slide.read(1400, 1100, 10, 10)
+        assert slide.read(2000, 1100, 100, 100).mean() < 220
+        [(_, region)] = slide.read_tiles(np.array([[1280, 1024]]), 256, 1.0)
+        assert region.unread.all()
+        assert region.pixels.max() < 200, "unread tissue must not look like glass"
+    found = analyse(path, "phantom")
+    assert found.gleason_score == "3+4"
+    assert "unread" in codes(found)
+    assert 0.256**2 <= found.excluded_mm2["unread"] < 0.4
+    assert any(region.kind == "unread" for region in found.regions)
+
+
+def test_cancer_hidden_by_damage_never_reads_as_benign(tmp_path, cancer_slide):
+    path = shutil.copy(cancer_slide, tmp_path / "a.tiff")
+    for x in range(1900, 3300, 200):
+        for y in range(600, 2000, 200):
+            damage_tile(path, x, y)
+    found = analyse(path, "phantom")
+    assert (found.status, found.gleason_score, found.tumour_mm) == ("incomplete", None, None)
+
+
+def test_a_bad_tile_of_a_coarse_level_is_rebuilt_from_a_finer_one(tmp_path, cancer_slide):
+    path = shutil.copy(cancer_slide, tmp_path / "a.tiff")
+    damage_tile(path, 0, 0, level=1)
+    found = analyse(path, "phantom")
+    assert (found.gleason_score, found.excluded_mm2["unread"]) == ("3+4", 0)
+    assert found.tissue_mm == pytest.approx(3, rel=0.03)
+
+
+@pytest.mark.parametrize("share", [0, 0.00001, 0.0005, 0.5, 0.999])
+@pytest.mark.parametrize("suffix", [".tiff", ".png", ".jpg"])
+def test_a_file_cut_short_is_named(tmp_path, cancer_pixels, share, suffix):
+    path, pixels = tmp_path / f"a{suffix}", cancer_pixels[800:1400, 1500:2500]
+    write_tiff(path, pixels) if suffix == ".tiff" else Image.fromarray(pixels).save(path)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(SlideError, match=r"empty|cut short|known format"):
+        analyse(path, "phantom", mpp=1)
+
+
+def test_random_damage_to_a_header_gives_a_result_or_a_named_error(tmp_path, cancer_pixels):
+    path = write_tiff(tmp_path / "a.tiff", cancer_pixels[900:1412, 1500:2012], factors=(1, 2))
+    clean, rng, outcomes = path.read_bytes(), np.random.default_rng(0), set()
+    for _ in range(300):
+        damaged = bytearray(clean)
+        for at in rng.integers(4, 330, 2):
+            damaged[at] = rng.integers(256)
+        path.write_bytes(damaged)
+        try:
+            with open_slide(path) as slide:
+                slide.read(0, 0, 300, 300)
+            outcomes.add("read")
+        except SlideError:
+            outcomes.add("named")
+    assert outcomes == {"read", "named"}
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_absurd_dimensions_are_refused_from_the_header(tmp_path, tiled):
+    options = {} if tiled else {"tile": None, "compression": None}
+    path = write_tiff(tmp_path / "a.tiff", np.zeros((256, 256, 3), np.uint8), **options)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for tag in ("ImageWidth", "ImageLength"):
+            tiff.pages[0].tags[tag].overwrite(2_000_000_000)
+    with pytest.raises(SlideError, match="2,000,000,000"):
+        open_slide(path)
+
+
+def test_a_slide_larger_than_any_glass_is_refused(tmp_path):
+    path = write_tiff(tmp_path / "a.tiff", np.zeros((16, 30000, 3), np.uint8), mpp=8)
+    with pytest.raises(SlideError, match="limit is 160 mm"):
+        open_slide(path)
+
+
+def test_a_resection_sized_slide_takes_bounded_memory(tmp_path, cancer_pixels):
+    """100,000 × 200,000 px at 0.25 µm/px, unscanned but for one core in the far corner."""
+    core = Image.fromarray(cancer_pixels[:2048, :4096])
+    with tifffile.TiffWriter(tmp_path / "a.tiff", bigtiff=True) as tiff:
+        for factor in (1, 4, 16):
+            level = np.asarray(core.resize((16384 // factor, 8192 // factor), 0))
+            shape = 100_000 // factor, 200_000 // factor
+            grid = [-(-side // 512) for side in shape]
+            top, left = 90_112 // factor, 180_224 // factor
+
+            def tiles(grid=grid, level=level, top=top, left=left):
+                for row, column in np.ndindex(*grid):
+                    y, x = row * 512 - top, column * 512 - left
+                    tile = level[y : y + 512, x : x + 512] if min(x, y) >= 0 else level[:0]
+                    yield simplejpeg.encode_jpeg(tile.copy(), 90) if tile.size else b""
+
+            tiff.write(
+                tiles(),
+                shape=(*shape, 3),
+                dtype=np.uint8,
+                tile=(512, 512),
+                compression="jpeg",
+                subfiletype=int(factor > 1),
+                metadata=None,
+            )
+    tracemalloc.start()
+    found = analyse(tmp_path / "a.tiff", "phantom", mpp=0.25)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found.gleason_score, found.tissue_mm) == ("3+4", pytest.approx(3, rel=0.03))
+    assert peak < 600e6

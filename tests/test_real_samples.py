@@ -1,0 +1,54 @@
+"""The default model on the real files in ACINUS_TEST_DATA."""
+
+import numpy as np
+import pytest
+from made_slides import read_csv
+from sklearn.metrics import roc_auc_score
+
+import acinus
+from acinus.datasets.manifest import read_manifest
+from acinus.datasets.splits import hashed_ids
+from acinus.evaluation.predict import classify_samples
+
+
+def test_each_format_sample_gives_its_listed_outcome(data, tmp_path):
+    rows = acinus.grade(data / "formats", tmp_path).rows
+    found = {row["folder"].split("-")[0]: (row["status"], row["message"]) for row in rows}
+    assert found.pop("cmu")[0] in ("graded", "suspicious")
+    assert found.pop("dicom")[0] == "no_tissue"
+    causes = {"TCGA": "--mpp", "test3": "not brightfield H&E", "valid_tiff.tif": "--mpp"}
+    assert found.keys() == causes.keys()
+    for name, (status, message) in found.items():
+        assert status == "failed"
+        assert causes[name] in message
+
+
+def test_the_panda_folder_holds_one_slide_and_its_masks(data, tmp_path):
+    batch = acinus.grade(data / "panda", tmp_path)
+    [analysis] = batch
+    assert len(batch.masks) == 5
+    assert analysis.slide.mpp == pytest.approx(0.486, abs=0.001)
+    assert analysis.status in ("graded", "suspicious")
+
+
+def test_a_real_biopsy_fragment_with_cancer_is_not_called_benign(data):
+    analysis = acinus.analyse(data / "biopsies/17B0031061.png", mpp=1)
+    assert analysis.tumour or analysis.status == "suspicious"
+    assert sum(analysis.excluded_mm2.values()) < 0.05 * analysis.tissue_mm2
+
+
+def test_sharp_real_tissue_is_all_scored(mosaics):
+    for truth in read_csv(mosaics / "slides.csv"):
+        analysis = acinus.analyse(mosaics / truth["path"])
+        assert sum(analysis.excluded_mm2.values()) < 0.01 * analysis.tissue_mm2
+        assert analysis.tumour or truth["isup_grade"] == "0"
+
+
+def test_the_starters_card_reports_what_it_scores_on_slides_it_never_saw(data):
+    model = acinus.load_model("starter")
+    samples = [s for s in read_manifest(data / "panda-tiles").samples if s.fold == 2]
+    assert not set(hashed_ids(samples)) & set(model.card.training.seen_ids)
+    benign = classify_samples(samples, model.classifier).probabilities[:, 0]
+    measured = roc_auc_score(np.array([s.label != "benign" for s in samples]), 1 - benign)
+    assert measured == pytest.approx(model.card.measurements[0].figures[0].value, abs=0.002)
+    assert measured >= 0.88

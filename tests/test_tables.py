@@ -1,0 +1,90 @@
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_slides import read_csv
+
+from acinus import tables
+from acinus.errors import TableError
+from acinus.tables import read_table, write_table
+
+CLEAN = "path,mpp,patient\r\nbiopsía.svs,0.486,00123\r\nb.svs,,1E5\r\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace("0.486", "0,486")
+VALUES = [("biopsía.svs", 0.486, "00123"), ("b.svs", None, "1E5")]
+
+
+def values(path):
+    return [(r.file("path").name, r.number("mpp"), r.text("patient")) for r in read_table(path)]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8"),
+        (CLEAN, "utf-8-sig"),
+        (CLEAN.replace("\r\n", "\r"), "utf-8"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (SEMICOLONS, "cp1252"),
+        ("sep=;\n" + SEMICOLONS, "utf-8"),
+        ("Cohort, 2026;;\n;;\n" + SEMICOLONS + ";;\n\n", "utf-8"),
+        (CLEAN.replace("path,mpp,patient", " Path , MPP,PATIENT"), "utf-8"),
+        (CLEAN.replace("0.486", '"0,486"').replace("b.svs", "scans\\b.svs"), "utf-8"),
+    ],
+)
+def test_a_table_as_excel_saves_it_reads_like_a_clean_one(tmp_path, text, encoding):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert values(tmp_path / "t.csv") == VALUES
+
+
+def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for line in [["Cohort"], [], ["Path", "mpp", "patient"], *VALUES]:
+        sheet.append(line)
+    sheet["C4"], sheet["C4"].number_format = 123, "00000"
+    book.save(tmp_path / "t.xlsx")
+    assert values(tmp_path / "t.xlsx") == VALUES
+
+
+@given(st.text(st.characters(categories=["L", "N"]), min_size=1))
+def test_any_name_in_utf8_comes_back(tmp_path_factory, name):
+    path = tmp_path_factory.getbasetemp() / "names.csv"
+    path.write_text(f"path\n{name}, a;b.svs\n", encoding="utf-8")
+    assert read_table(path)[0].text("path") == f"{name}, a;b.svs"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"file,mpp\na,1\n", "no 'path' column"),
+        (b"path,mpp\n", "no rows"),
+        (b"path,mpp,MPP\na,1,2\n", "2 columns named 'mpp'"),
+        (b"path,mpp\na,1\nb,0,5\n", "row 3: it has more cells"),
+        (b"path,mpp\na,20x\n", "row 2: mpp is '20x'"),
+        (b"path,mpp\na,nan\n", "not a number"),
+        (b"path,mpp\n,1\n", "row 2: path is empty"),
+        (b'path,mpp\n"a,1\nb,2\n', "not a valid table"),
+        (bytes(range(256)), "no 'path' column"),
+    ],
+)
+def test_a_wrong_table_names_its_fault(tmp_path, content, message):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(TableError, match=message):
+        values(tmp_path / "t.csv")
+
+
+def test_a_table_over_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    (tmp_path / "t.csv").write_text(CLEAN)
+    with pytest.raises(TableError, match="over the limit"):
+        read_table(tmp_path / "t.csv")
+
+
+def test_written_text_never_becomes_a_formula(tmp_path):
+    rows = [{"path": "=cmd().svs", "message": "@SUM(1)", "n": -1.5, "ok": True}]
+    write_table(tmp_path / "t.csv", list(rows[0]), rows)
+    [row] = read_csv(tmp_path / "t.csv")
+    assert (row["message"], row["n"], row["ok"]) == ("'@SUM(1)", "-1.5", "true")
+    assert row["path"].startswith(".")
+    assert read_table(tmp_path / "t.csv")[0].file("path") == tmp_path / "=cmd().svs"

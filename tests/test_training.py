@@ -1,0 +1,175 @@
+"""Tiny runs on phantom tiles, which prove plumbing and never accuracy."""
+
+import shutil
+
+import numpy as np
+import pytest
+from made_slides import read_csv
+
+import acinus as api
+from acinus.datasets.manifest import read_manifest
+from acinus.errors import LeakError, TableError, UsageError
+from acinus.tables import write_table
+from acinus.training.augment import augment
+from acinus.training.recipe import RECIPES, Augmentation, load_recipe
+
+pytestmark = pytest.mark.usefixtures("train_extra")
+
+TINY = """pretrained = false
+[network]
+backbone = "resnet10t"
+stages = 1
+mpp = 2.0
+window_px = 48
+stride_px = 48
+{network}
+[schedule]
+epochs = 3
+batch_size = 16
+learning_rate = 5e-3
+[augmentation]
+stain = 0.1
+edges = 0
+"""
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def write(network=""):
+        (tmp_path / "tiny.toml").write_text(TINY.format(network=network))
+        return tmp_path / "tiny.toml"
+
+    return write
+
+
+@pytest.fixture
+def table(tmp_path, tile_set):
+    """The tile set's table, changed row by row."""
+
+    def write(change):
+        rows = [row | {"path": str(tile_set.parent / row["path"])} for row in read_csv(tile_set)]
+        rows = [row | change(index, row) for index, row in enumerate(rows)]
+        write_table(tmp_path / "t.csv", list(rows[0]), rows)
+        return tmp_path / "t.csv"
+
+    return write
+
+
+def test_a_run_is_a_model_that_grades(
+    acinus, tmp_path, tile_set, recipe, cancer_slide, benign_slide
+):
+    slides = f"path,gleason_score,tumour_mm\n{cancer_slide},3+4,1.2\n{benign_slide},negative,0\n"
+    (tmp_path / "slides.csv").write_text(slides)
+    options = "--out run --epochs 8 --focus-slides slides.csv --device cpu"
+    done = acinus("train", "tiles", tile_set, "--recipe", recipe(), *options.split())
+    assert done.returncode == 0, done.stderr
+    assert "fitted on 2 slides" in done.stdout
+    history = read_csv(tmp_path / "run/history.csv")
+    assert len(history) == 8
+    assert float(history[-1]["validation_cancer_auc"]) > 0.9
+    model = api.load_model(tmp_path / "run")
+    assert (model.card.about.name, model.card.training.split[-7:]) == ("run", "patient")
+    assert b"phantom-1" not in (tmp_path / "run/model.json").read_bytes()
+    assert api.analyse(cancer_slide, model).tumour_mm == pytest.approx(1.2, rel=0.3)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, tile_set, recipe, monkeypatch):
+    from acinus.training import loop
+
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    steps = []
+
+    def note(stage, done, total):
+        if stage == "Training":
+            steps.append(done)
+            if len(steps) == 15:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        api.train_tiles(tile_set, tmp_path / "broken", recipe(), progress=note, device="cpu")
+    assert not (tmp_path / "broken/model.json").exists()
+    with pytest.raises(UsageError, match=r"schedule\.seed was 0, and is now 1"):
+        api.train_tiles(tile_set, tmp_path / "broken", recipe(), seed=1)
+    resumed = api.train_tiles(tile_set, tmp_path / "broken", recipe(), progress=note, device="cpu")
+    whole = api.train_tiles(tile_set, tmp_path / "whole", recipe(), device="cpu")
+    assert steps == list(range(1, len(steps) + 1))
+    assert resumed.patterns.weights_sha256 == whole.patterns.weights_sha256
+    assert read_csv(tmp_path / "broken/history.csv") == read_csv(tmp_path / "whole/history.csv")
+
+
+def test_macenko_and_missing_classes_carry_through_to_grading(
+    tmp_path, table, recipe, cancer_slide
+):
+    data = table(lambda _, row: {"label": "benign" if row["label"] == "benign" else "G4"})
+    model = api.train_tiles(data, tmp_path / "run", recipe('stain = "macenko"'), epochs=6)
+    onnx, torch = (
+        api.analyse(cancer_slide, api.load_model(model.folder, r)) for r in ("onnx", "torch")
+    )
+    assert np.allclose(onnx.cells.scored, torch.cells.scored, atol=2e-3)
+    assert (onnx.gleason_score, onnx.tumour.percent(5)) == ("4+4", None)
+    assert "does not assess pattern 5" in onnx.message
+    blank = np.full((48, 48, 3), 255, np.uint8)
+    assert np.isfinite(model.classifier([blank, blank * 0], [np.eye(3)] * 2)).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"label": "stroma"}, r"row 7: the label 'stroma'"),
+        ({"label": ""}, "row 7: there is no label"),
+        ({"path": "gone.png"}, "row 7: The file does not exist"),
+        ({"mpp": ""}, r"row 7: .*--mpp"),
+    ],
+)
+def test_a_bad_row_stops_the_run_before_training(tmp_path, table, recipe, change, message):
+    data = table(lambda index, _: change if index == 5 else {})
+    with pytest.raises(TableError, match=message):
+        api.train_tiles(data, tmp_path / "run", recipe())
+
+
+def test_the_minimum_focus_is_never_fitted_on_test_patients(tmp_path, table, recipe, cancer_slide):
+    data = table(lambda _, row: {"split": "test" if row["patient"] == "phantom-3" else "train"})
+    slides = tmp_path / "slides.csv"
+    slides.write_text(f"path,grade_group,patient\n{cancer_slide},2,phantom-3\n{cancer_slide},0,x\n")
+    with pytest.raises(LeakError, match="test side"):
+        api.train_tiles(data, tmp_path / "run", recipe(), focus_slides=slides)
+
+
+def test_a_model_is_not_trained_over(tmp_path, tile_set, recipe):
+    folder = shutil.copytree(api.load_model("phantom").folder, tmp_path / "model")
+    with pytest.raises(UsageError, match="already holds a model"):
+        api.train_tiles(tile_set, folder, recipe())
+
+
+def test_a_misspelt_setting_or_device_is_named(tmp_path, tile_set, recipe):
+    with pytest.raises(UsageError, match=r"network\.windw_px"):
+        load_recipe(recipe("windw_px = 3"))
+    with pytest.raises(UsageError, match="no device 'tpu'"):
+        api.train_tiles(tile_set, tmp_path / "run", recipe(), device="tpu")
+
+
+@pytest.mark.parametrize("name", ["phantom", "starter"])
+def test_a_shipped_model_came_from_its_committed_recipe(name):
+    recipe, card = load_recipe(RECIPES / f"{name}.toml"), api.load_model(name).card
+    assert (card.about, card.patterns.network) == (recipe.about, recipe.network)
+    for part in ("schedule", "augmentation", "split"):
+        assert card.training.settings[part] == getattr(recipe, part).model_dump()
+
+
+def test_balancing_lifts_rare_classes(tile_set):
+    from acinus.training.tile_task import draw_chances
+
+    samples = read_manifest(tile_set).samples
+    benign = np.array([sample.label == "benign" for sample in samples])
+    shares = [draw_chances(samples, balance)[benign].sum() for balance in (0, 1)]
+    assert shares == pytest.approx([benign.mean(), 1 / 4])
+
+
+def test_augmentation_changes_colour_and_keeps_structure(cancer_pixels):
+    tile = cancer_pixels[1100:1228, 2300:2428]
+    turns = [np.rot90(t, k)[..., 1].ravel() for t in (tile, tile[::-1]) for k in range(4)]
+    settings = Augmentation(zoom=0, edges=0, degrade=0)
+    views = [augment(tile, 128, settings, np.random.default_rng(seed)) for seed in range(40)]
+    likeness = [np.corrcoef(view[..., 1].ravel(), turns)[0, 1:].max() for view in views]
+    assert np.mean(np.array(likeness) > 0.9) > 0.3  # the others are turned by odd angles
+    assert np.std([view.mean(axis=(0, 1)) for view in views], axis=0).min() > 10
