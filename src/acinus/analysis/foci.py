@@ -28,41 +28,33 @@ class Foci:
 
 def find_foci(probabilities: Bytes, scorable: Mask, mpp: Mpp, rule: MinimumFocus) -> Foci:
     """`probabilities` are height × width × (benign, 3, 4, 5), from 0 to 255."""
-    three, four, five = (probabilities[..., channel].astype(np.uint16) for channel in (1, 2, 3))
-    cancer = three + four + five
-    outlined = scorable & (cancer >= 255 * rule.outline_confidence)
-    sure = cancer >= 255 * rule.confidence
-    at_least = {4: four + five, 5: five}
-    # The median of the three patterns, which respects their order where the most likely would not.
-    called = np.uint8(3) + (2 * at_least[4] > cancer) + (2 * five > cancer)
-    gap = rule.merge_um / mpp
-
-    def enough(patch: Patch, confident: Mask) -> bool:
-        return area_mm2(patch.mask & confident, mpp) >= rule.area_mm2
-
-    patterns, scored, candidates = np.zeros(scorable.shape, np.uint8), [], []
+    outlined = scorable & (probabilities[..., 0] <= int(255 * (1 - rule.outline_confidence)))
+    foci, gap = Foci(np.zeros(scorable.shape, np.uint8), [], []), rule.merge_um / mpp
     for focus in patches(outlined, gap=gap):
-        box = focus.box
-        usual = int(np.bincount(called[box][focus.mask]).argmax())
-        if not enough(focus, sure[box]):
-            candidates.append(Candidate(focus, usual, _peak(cancer[box], focus)))
+        three, four, five = np.moveaxis(probabilities[focus.box][..., 1:].astype(np.uint16), 2, 0)
+        cancer, at_least = three + four + five, {4: four + five, 5: five}
+        sure = focus.mask & (cancer >= 255 * rule.confidence)
+        # The median pattern, which respects their order where the most likely one would not.
+        called = (np.uint8(3) + (2 * at_least[4] > cancer) + (2 * five > cancer)) * focus.mask
+        usual = int(np.bincount(called[focus.mask]).argmax())
+        if area_mm2(sure, mpp) < rule.area_mm2:
+            foci.candidates.append(Candidate(focus, usual, _peak(cancer, focus.mask)))
             continue
-        scored.append(focus)
-        kept = np.where(focus.mask, called[box], 0)
+        kept = called.copy()
         for higher in range(5, usual, -1):
-            amount = at_least[higher][box]
-            confident = sure[box] & (amount >= rule.upgrade_confidence * cancer[box])
+            confident = sure & (at_least[higher] >= rule.upgrade_confidence * cancer)
             for part in patches(kept >= higher, gap=gap):
-                if enough(part, confident[part.box]):
+                box = part.box
+                if area_mm2(part.mask & confident[box], mpp) >= rule.upgrade_area_mm2:
                     continue
-                own = Patch(part.box, part.mask & (called[box][part.box] == higher))
-                if own.mask.any():
-                    peak = _peak(amount[part.box], own)
-                    candidates.append(Candidate(own.within(focus), higher, peak))
-                kept[part.box][part.mask & (kept[part.box] == higher)] = higher - 1
-        patterns[box][focus.mask] = kept[focus.mask]
-    return Foci(patterns, scored, candidates)
+                kept[box][part.mask & (kept[box] == higher)] = higher - 1
+                if (own := part.mask & (called[box] == higher)).any():
+                    peak = _peak(at_least[higher][box], own)
+                    foci.candidates.append(Candidate(Patch(box, own).within(focus), higher, peak))
+        foci.scored.append(focus)
+        foci.patterns[focus.box] += kept
+    return foci
 
 
-def _peak(amounts: Ints, patch: Patch) -> float:
-    return min(1.0, float(amounts[patch.mask].max()) / 255)
+def _peak(amounts: Ints, where: Mask) -> float:
+    return min(1.0, float(amounts[where].max()) / 255)

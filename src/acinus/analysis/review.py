@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from acinus.analysis.result import Analysis, Reason, Status
+from acinus.clinical.gleason import MINOR_SHARE
 from acinus.clinical.patterns import PATTERNS
 
 MAX_EXCLUDED_SHARE = 0.10
@@ -52,6 +53,9 @@ def _about_the_grade(analysis: Analysis) -> Iterator[tuple[str, str]]:
         return
     if raising := sum(spot.raises_group for spot in spots):
         yield "spot_would_raise_group", f"{_spots(raising)} would raise a group if scored."
+    secondary = int(tumour.gleason_score[-1])
+    if (percent := tumour.percent(secondary)) is not None and percent < 100 * MINOR_SHARE:
+        yield "minor_pattern", f"The score rests on {percent:g}% of pattern {secondary}."
     if tumour.tie:
         yield "tie", "Two patterns are equally prevalent."
     if tumour.borderline:

@@ -48,7 +48,8 @@ def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
     yield "Patterns", f"{windows} at {network.mpp:g} µm/px"
     outlined = f"outlined from {rule.outline_confidence:g}, merged within {rule.merge_um:g} µm"
     yield "Minimum focus", f"{rule.area_mm2:g} mm² at confidence {rule.confidence:g}; {outlined}"
-    yield "Minimum focus", f"a higher pattern needs confidence {rule.upgrade_confidence:g}"
+    upgrade = f"{rule.upgrade_area_mm2:g} mm² at confidence {rule.upgrade_confidence:g}"
+    yield "Minimum focus", f"a higher pattern within a focus needs {upgrade}"
     fitted = f"fitted on {rule.fitted_on}" if rule.fitted_on else "not fitted: these are defaults"
     yield "Minimum focus", fitted
 

@@ -13,8 +13,9 @@ from acinus.slides.pixels import resize
 from acinus.units import Floats, Mask
 
 SIDE_PX = (1200, 2400)
-MARGIN_MM = 0.35
+MARGIN_MM = 0.5
 NUMBERED_SPOTS = 12
+RING_PX = 14
 LABELLED_PIECES = 24
 _LEFT_OUT = ("pen", "fold", "blur", "unread")
 
@@ -34,18 +35,33 @@ def draw_overlay(analysis: Analysis, slide: SlideFacts, picture: Picture) -> Ima
     labels = _Labels(image)
     for spot in analysis.spots[:NUMBERED_SPOTS]:
         x, y = view.place(spot.centre)
-        radius = 12 + 700 * spot.area_mm2**0.5 / view.mpp
-        ring(labels.draw, x, y, radius)
-        labels.add(str(spot.rank), x + 0.75 * radius + 6, y - 0.75 * radius - 6)
+        radius = max(RING_PX, 560 * spot.area_mm2**0.5 / view.mpp)
+        if radius == RING_PX:  # too small to be seen by its outline
+            ring(labels.draw, x, y, radius)
+        reach = 0.7 * radius + 10
+        corners = [(x + dx, y + dy) for dy in (-reach, reach) for dx in (reach, -reach)]
+        labels.add(str(spot.rank), corners)
     for piece in sorted(analysis.pieces, key=lambda piece: -piece.length_mm)[:LABELLED_PIECES]:
         score = f", {piece.tumour.gleason_score}" if piece.tumour else ""
-        x, y = view.place(piece.axis[len(piece.axis) // 2])
         text = f"Piece {piece.number}: {piece.length_mm:.1f} mm{score}"
-        labels.add(text, x, y - 650 * piece.width_mm / view.mpp - 22)
+        axis = view.place(piece.axis)
+        labels.add(text, _beside(axis, 700 * piece.width_mm / view.mpp + 24, text))
     for region in sorted(left_out, key=lambda region: -region.area_mm2)[:LABELLED_PIECES]:
         if region.polygons and region.area_mm2 > 0.02:
-            labels.add(region.kind, *view.place(np.mean(region.polygons[0][0], axis=0)))
+            labels.add(region.kind, [view.place(np.mean(region.polygons[0][0], axis=0))])
     return with_captions(image, analysis, view.mpp)
+
+
+def _beside(axis: Floats, distance: float, text: str) -> list[Floats]:
+    """Places for a label on either side of a piece, the best first."""
+    places = []
+    for share in (0.5, 0.25, 0.75):
+        index = round(share * (len(axis) - 1))
+        across, down = np.gradient(axis, axis=0)[index]
+        normal = np.array([down, -across]) * np.copysign(1, across) / (np.hypot(across, down) or 1)
+        offset = normal * (distance + abs(normal[0]) * font(20).getlength(text) / 2)
+        places += [axis[index] + offset, axis[index] - offset]
+    return places
 
 
 class _View:
@@ -76,7 +92,7 @@ class _View:
         """Over grey, so that a pattern has one colour whatever the stain beneath."""
         inside = self.mask(polygons)
         grey = self.pixels[inside] @ np.array([[0.3], [0.59], [0.11]])
-        self.pixels[inside] = 0.42 * grey + 0.58 * np.array(STYLES[kind].colour)
+        self.pixels[inside] = 0.55 * grey + 0.45 * np.array(STYLES[kind].colour)
 
     def trace(
         self, polygons: Iterable[Polygon], colour: Sequence[int], width: int, closed: bool = True
@@ -95,14 +111,14 @@ class _Labels:
         self.draw, self._size = ImageDraw.Draw(image), image.size
         self._taken: list[tuple[float, float, float]] = []
 
-    def add(self, text: str, x: float, y: float) -> None:
-        half = font(20).getlength(text) / 2 + 6
-        x = float(np.clip(x, half, self._size[0] - half))
-        for shift in (0, -26, 26, -52, 52):
-            row = float(np.clip(y + shift, 14, self._size[1] - 14))
-            if all(abs(x - tx) > half + th or abs(row - ty) > 24 for tx, ty, th in self._taken):
-                self._taken.append((x, row, half))
+    def add(self, text: str, places: Sequence[Point | Floats]) -> None:
+        """Write at the first free place, or not at all."""
+        half = font(20).getlength(text) / 2 + 4
+        for place in places:
+            x, y = np.clip(place, (half, 14), np.subtract(self._size, (half, 14))).tolist()
+            if all(abs(x - tx) > half + th or abs(y - ty) > 22 for tx, ty, th in self._taken):
+                self._taken.append((x, y, half))
                 self.draw.text(
-                    (x, row), text, INK, font(20), "mm", stroke_width=3, stroke_fill="white"
+                    (x, y), text, INK, font(20), "mm", stroke_width=3, stroke_fill="white"
                 )
                 return

@@ -20,6 +20,7 @@ class MinimumFocus(Record):
     area_mm2: float = Field(default=0.04, gt=0, le=0.1)
     """A focus is scored when this much of it reaches `confidence`."""
     upgrade_confidence: float = Field(default=0.7, gt=0, lt=1)
+    upgrade_area_mm2: float = Field(default=0.04, gt=0, le=0.1)
     """The same for a higher pattern in a focus that is mostly of a lower one."""
     fitted_on: str | None = None
     """None where these are the defaults."""
@@ -33,7 +34,7 @@ class Network(Record):
     """Cut the backbone after this many stages; None keeps it whole."""
     mpp: float = Field(default=1.5, ge=FINEST_MPP, le=COARSEST_MPP)
     window_px: int = Field(default=128, ge=32, le=1024)
-    stride_px: int = Field(default=96, ge=16)
+    stride_px: int = Field(default=112, ge=16)
     stain: Literal["none", "macenko"] = "none"
 
     @model_validator(mode="after")

@@ -19,6 +19,6 @@ def module_runner(module: Probabilities) -> Runner:
     @torch.inference_mode()
     def run(inputs: Arrays) -> Arrays:
         tensors = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
-        return {"probabilities": module(**tensors).float().cpu().numpy()}
+        return {"probabilities": module(**tensors).cpu().numpy()}
 
     return run

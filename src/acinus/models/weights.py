@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
+from onnxscript import ir, optimizer
 
 from acinus.errors import ModelError
 from acinus.models.card import Network, PatternsPart
@@ -40,6 +41,7 @@ def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
             verbose=False,
         )
     assert program is not None
+    _drop_zero_biases(program.model)
     model = program.model_proto
     _drop_source_notes(model)
     _store_in_half(model.graph)
@@ -59,6 +61,16 @@ def load_classifier(weights: bytes, part: PatternsPart) -> TileClassifier:
             raise ModelError(f"The model's weights do not fit {part.network.backbone} at {name}.")
         tensor.copy_(torch.tensor(numpy_helper.to_array(found)))
     return classifier
+
+
+def _drop_zero_biases(model: ir.Model) -> None:
+    """The exporter builds zeros at run time for a convolution that has no bias. They would keep
+    ONNX Runtime from fusing it with its batch norm, which halves the speed."""
+    for node in model.graph:
+        bias = node.inputs[2] if node.op_type == "Conv" and len(node.inputs) > 2 else None
+        if bias is not None and (maker := bias.producer()) and maker.op_type == "Expand":
+            node.replace_input_with(2, None)
+    optimizer.remove_unused_nodes(model)
 
 
 def _drop_source_notes(model: onnx.ModelProto) -> None:

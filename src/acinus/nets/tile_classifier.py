@@ -26,17 +26,20 @@ class TileClassifier(nn.Module):
         super().__init__()
         if not timm.is_model(backbone):
             raise ModelError(f"timm has no backbone named {backbone!r}.")
-        self.cut = stages is not None
-        shape = {"features_only": True, "out_indices": (stages,)} if self.cut else {}
         try:
-            self.backbone = timm.create_model(backbone, pretrained, num_classes=0, **shape)
+            self.backbone = timm.create_model(backbone, pretrained, num_classes=0)
         except Exception as error:  # from timm, the hub client or its HTTP library
             hint = " Its weights come from huggingface.co." if pretrained else ""
             raise ModelError(f"The backbone {backbone} cannot be built: {error}.{hint}") from error
-        if self.cut:
-            width = self.backbone.feature_info.channels()[0]
-        else:
+        self.stages = stages
+        if stages is None:
             width = self.backbone.head_hidden_size
+        else:
+            try:
+                width = self.backbone.feature_info[stages]["num_chs"]
+                self.backbone.prune_intermediate_layers([stages], prune_norm=True)
+            except (AttributeError, IndexError) as error:
+                raise ModelError(f"{backbone} cannot be cut after stage {stages}.") from error
         self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(width, classes))
         config = self.backbone.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(config.get("mean", _IMAGENET_MEAN)))
@@ -44,8 +47,13 @@ class TileClassifier(nn.Module):
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
         pixels = tiles.float() if stain is None else restain(tiles.float(), stain)
-        features = self.backbone(((pixels - self.mean) / self.std).permute(0, 3, 1, 2))
-        return self.head(features[0].mean(dim=(2, 3)) if self.cut else features)
+        images = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
+        if self.stages is None:
+            return self.head(self.backbone(images))
+        [features] = self.backbone.forward_intermediates(
+            images, indices=[self.stages], stop_early=True, intermediates_only=True
+        )
+        return self.head(features.mean(dim=(2, 3)))
 
 
 class Probabilities(nn.Module):
@@ -56,4 +64,4 @@ class Probabilities(nn.Module):
         self.classifier = classifier
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
-        return self.classifier(tiles, stain).softmax(dim=1)
+        return self.classifier(tiles, stain).float().softmax(dim=1)

@@ -78,7 +78,13 @@ def fit_minimum_focus(
     ]
     rule = best(rules, slides, _finding_cost, "Fitting the minimum focus")
     cancers = [slide for slide in slides if slide.group]
-    rules = [rule.model_copy(update={"upgrade_confidence": value}) for value in CONFIDENCES]
+    # One cell must never be enough to upgrade, unless a cell is over the largest minimum allowed.
+    cell_mm2 = (classifier.network.stride_px * classifier.network.mpp / 1000) ** 2
+    areas = [area for area in AREAS_MM2 if area > cell_mm2] or [max(AREAS_MM2)]
+    rules = [
+        rule.model_copy(update={"upgrade_confidence": confidence, "upgrade_area_mm2": area})
+        for confidence, area in product(CONFIDENCES, areas)
+    ]
     rule = best(rules, cancers, _grading_cost, "Fitting the minimum upgrade")
     fitted_on = f"{len(slides)} slides, {len(cancers)} of them with cancer"
     return rule.model_copy(update={"fitted_on": fitted_on})

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -56,6 +57,7 @@ def fit(
     """Train `task.network` in place, going on from the checkpoint in `run` if there is one."""
     network = task.network.to(device)
     dtype = fast_dtype(device) if schedule.mixed_precision else torch.float32
+    precision = partial(torch.autocast, device.type, dtype, enabled=dtype != torch.float32)
     optimiser = _optimiser(network, schedule)
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     checkpoint = Checkpoint(run / CHECKPOINT_FILE, settings, network, optimiser, scaler)
@@ -69,7 +71,7 @@ def fit(
             torch.manual_seed(schedule.seed * 1_000_003 + position.step)
             for group in optimiser.param_groups:
                 group["lr"] = rate_at(position.step, steps, schedule)
-            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            with precision():
                 loss = task.loss(*(tensor.to(device, non_blocking=True) for tensor in batch))
             if not math.isfinite(loss.item()):
                 raise TrainingError(
@@ -90,7 +92,8 @@ def fit(
 
         network.eval()
         mean_loss, position.epoch_loss = position.epoch_loss / task.steps_per_epoch, 0.0
-        position.history.append({"epoch": epoch + 1, "loss": mean_loss, **task.validate()})
+        with precision():
+            position.history.append({"epoch": epoch + 1, "loss": mean_loss, **task.validate()})
         write_table(run / HISTORY_FILE, list(position.history[0]), position.history)
         checkpoint.save(position)
         saved_at = time.monotonic()
