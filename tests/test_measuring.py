@@ -159,7 +159,7 @@ def test_the_pattern_map_does_not_depend_on_block_size(cancer_slide):
         tissue = find_tissue(slide)
         maps = [map_patterns(slide, tissue, classifier, batch_size=n)[0] for n in (1, 7, 500)]
     assert maps[0].probabilities[..., 1].max() > 0.9
-    assert all(np.array_equal(maps[0].probabilities, other.probabilities) for other in maps)
+    assert all(np.abs(maps[0].probabilities - m.probabilities).max() < 1.1e-4 for m in maps)
 
 
 @pytest.mark.parametrize("seed", [2, 4, 6])

@@ -16,6 +16,7 @@ MIN_ELONGATION = 3.0
 """A stubbier piece has no course to follow, and is measured straight along its longer side."""
 SECTION_CELLS = 2
 END_PIXELS = 120
+BAND_ROWS = 256
 _MOVES = ((1, 0), (0, 1), (1, 1), (1, -1))
 
 
@@ -54,22 +55,25 @@ def find_axis(piece: Mask) -> Axis:
     solid = fill_holes(piece, 0.2 * int(piece.sum()))
     # The search runs on cells of several pixels, so that its cost does not grow with the piece.
     step = max(1, round(np.sqrt(solid.sum() / GRAPH_NODES)))
-    rows, columns = np.nonzero(solid)
-    filled = np.zeros((piece.shape[0] // step + 1, piece.shape[1] // step + 1))
-    np.add.at(filled, (rows // step, columns // step), 1 / step**2)
+    padded = np.pad(solid, [(0, -side % step) for side in solid.shape])
+    filled = padded.reshape(-1, step, padded.shape[1] // step, step).mean(axis=(1, 3))
     cells = np.argwhere(filled)[:, ::-1]
     numbers = np.full(filled.shape, -1)
     numbers[filled > 0] = np.arange(len(cells))
     line = _Line((_course(cells, numbers, filled[filled > 0]) + 0.5) * step, step)
 
-    pixels = np.argwhere(piece)[:, ::-1]
-    nearest = line.nearest((cells + 0.5) * step)[numbers[*(pixels // step).T[::-1]]]
-    along, aside = line.project(pixels + 0.5, nearest)
-    start, end = span(along)
+    nearest = line.nearest((cells + 0.5) * step)
     positions = np.zeros(piece.shape, np.float32)
-    positions[piece] = along - start
+    for top in range(0, len(piece), BAND_ROWS):
+        band = piece[top : top + BAND_ROWS]
+        pixels = np.add(np.argwhere(band)[:, ::-1], (0, top))
+        along, _ = line.project(pixels + 0.5, nearest[numbers[*(pixels // step).T[::-1]]])
+        positions[top : top + BAND_ROWS][band] = along
+    start, end = span(positions[piece])
+    positions -= start
     width = float(solid.sum()) / (end - start)
-    stray = float(np.mean(np.abs(aside) > width))
+    _, aside = line.project((cells + 0.5) * step, nearest)
+    stray = float(np.average(np.abs(aside) > width, weights=filled[filled > 0]))
     return Axis(line.between(start, end), end - start, positions, width, stray)
 
 

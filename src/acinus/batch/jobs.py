@@ -4,14 +4,20 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from acinus import tables
 from acinus.errors import UsageError
 from acinus.export.names import OVERLAY_FILE, REGIONS_FILE
 from acinus.files import printable
-from acinus.slides.discover import SlideFiles, is_label_mask, signature_of, slide_at, slides_under
+from acinus.slides.discover import (
+    SlideFiles,
+    is_label_mask,
+    signature_of,
+    slides_named,
+    slides_under,
+)
 from acinus.slides.scale import row_mpp
 from acinus.units import Mpp
 
@@ -52,8 +58,8 @@ def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) 
             named.append((path, given, mpp, stain))
 
     jobs: dict[frozenset[str], Job] = {}
-    for entry in named:
-        for job in _jobs_at(*entry):
+    for slide, entry in zip(slides_named(path for path, *_ in named), named, strict=True):
+        for job in _expanded(Job(entry[1], slide, *entry[2:])):
             if is_label_mask(job.slide.path):
                 plan.masks.append(job.given)
                 continue
@@ -67,13 +73,16 @@ def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) 
     return plan
 
 
-def _jobs_at(path: Path, given: str, mpp: Mpp | None, stain: str | None) -> Iterator[Job]:
+def _expanded(job: Job) -> Iterator[Job]:
+    """A folder stands for the slides in it."""
+    path = job.slide.path
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        yield Job(given, slide_at(path), mpp, stain)
+        yield job
         return
     for slide in slides_under(path, skip=_is_overlay):
         below = slide.path.relative_to(path)
-        yield Job(str(Path(given, below)) if below.parts else given, slide, mpp, stain)
+        given = str(Path(job.given, below)) if below.parts else job.given
+        yield replace(job, given=given, slide=slide)
 
 
 def _is_overlay(path: Path) -> bool:

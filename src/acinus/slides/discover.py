@@ -4,8 +4,9 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 SLIDE_SUFFIXES = frozenset(
@@ -48,13 +49,19 @@ def is_label_mask(path: Path) -> bool:
     return bool(_MASK_NAME.search(path.name))
 
 
-def slide_at(path: Path) -> SlideFiles:
-    """The slide that a named file belongs to."""
-    if signature_of(path) == "dicom" and (series := _dicom_series(path)):
-        siblings = (p for p in sorted(path.parent.iterdir()) if p != path and p.is_file())
-        same = (p for p in siblings if signature_of(p) == "dicom" and _dicom_series(p) == series)
-        return SlideFiles(path, (path, *same))
-    return SlideFiles(path, (path, *_side_files(path)))
+def slides_named(paths: Iterable[Path]) -> Iterator[SlideFiles]:
+    """The slide that each named file belongs to."""
+
+    @cache
+    def series_in(folder: Path) -> dict[Path, list[Path]]:
+        series = _by_series(sorted(folder.iterdir()))
+        return {path: members for members in series for path in members}
+
+    for path in paths:
+        others = _side_files(path)
+        if signature_of(path) == "dicom":
+            others = [other for other in series_in(path.parent).get(path, []) if other != path]
+        yield SlideFiles(path, (path, *others))
 
 
 def slides_under(folder: Path, skip: Callable[[Path], bool]) -> Iterator[SlideFiles]:
@@ -79,19 +86,24 @@ def slides_under(folder: Path, skip: Callable[[Path], bool]) -> Iterator[SlideFi
 
 
 def _slides_among(folder: Path, files: Sequence[Path]) -> list[SlideFiles]:
-    series: dict[str, list[Path]] = defaultdict(list)
-    slides = []
-    side_files = {side for path in files for side in _side_files(path)}
-    for path in files:
-        kind = signature_of(path)
-        if path in side_files or path.name == "DICOMDIR":
-            continue
-        if kind == "dicom" and (uid := _dicom_series(path)):
-            series[uid].append(path)
-        elif kind or path.suffix.lower() in SLIDE_SUFFIXES:
-            slides.append(SlideFiles(path, (path, *_side_files(path))))
+    series = _by_series(files)
+    taken = {path for members in (*series, *map(_side_files, files)) for path in members}
+    slides = [
+        SlideFiles(path, (path, *_side_files(path)))
+        for path in files
+        if path not in taken and path.name != "DICOMDIR"
+        if path.suffix.lower() in SLIDE_SUFFIXES or signature_of(path)
+    ]
     alone = len(series) == 1 and not slides
-    return slides + [SlideFiles(folder if alone else s[0], tuple(s)) for s in series.values()]
+    return slides + [SlideFiles(folder if alone else s[0], tuple(s)) for s in series]
+
+
+def _by_series(files: Iterable[Path]) -> list[list[Path]]:
+    series = defaultdict(list)
+    for path in files:
+        if signature_of(path) == "dicom" and (uid := _dicom_series(path)):
+            series[uid].append(path)
+    return list(series.values())
 
 
 def _is_mirax_data(folder: Path) -> bool:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from acinus.units import Rgb
 
 GLASS = 255
+DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
+"""The optical density of each pixel value, against white."""
 
 
 def to_rgb(pixels: NDArray[Any], *, alpha: bool = False) -> Rgb:

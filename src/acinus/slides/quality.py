@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
-from acinus.slides.macenko import optical_density
 from acinus.slides.morphology import grow, patches, wider_than
-from acinus.slides.pixels import resize
+from acinus.slides.pixels import DENSITY, resize
 from acinus.units import Floats, Mask, Rgb
 
 FOLD_DARKENING = 1.55
@@ -23,8 +22,9 @@ def find_folds(rgb: Rgb, piece: Mask, mpp: float) -> Mask:
     Crowded nuclei, as in tumour or inflammation, add haematoxylin alone and are not taken.
     """
     folds = np.zeros_like(piece)
-    density = optical_density(cv2.blur(rgb, (3, 3))) + 0.06  # glass is zero
-    stains = [density[..., 0], density[..., 1] - density[..., 0]]
+    # Haematoxylin absorbs red and green alike, and eosin mostly green.
+    red, green = (cv2.LUT(cv2.blur(cv2.extractChannel(rgb, c), (3, 3)), DENSITY) for c in (0, 1))
+    stains = [red, green - red]
     dense = piece.copy()
     for stain in stains:
         dense &= stain > FOLD_DARKENING * np.median(stain[piece][::7])

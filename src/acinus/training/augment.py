@@ -5,13 +5,13 @@ import numpy as np
 from numpy.random import Generator
 
 from acinus.slides.macenko import TARGET_STAINS
+from acinus.slides.pixels import DENSITY
 from acinus.training.recipe import Augmentation
 from acinus.units import Rgb
 
 _STAINS = np.vstack([TARGET_STAINS, np.cross(*TARGET_STAINS)])
 _STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
 _UNMIX = np.linalg.inv(_STAINS)
-_DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 
 
 def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
@@ -51,7 +51,7 @@ def _recolour(view: Rgb, strength: float, rng: Generator) -> Rgb:
     amounts[2] *= rng.uniform(max(0, 1 - strength), 1)  # the rest is mostly the scanner's signature
     stains = np.abs(_STAINS[:2] + rng.normal(0, 0.1 * strength, (2, 3)))
     stains = np.vstack([stains / np.linalg.norm(stains, axis=1, keepdims=True), _STAINS[2]])
-    density = cv2.transform(cv2.LUT(view, _DENSITY), (_UNMIX * amounts @ stains).T)
+    density = cv2.transform(cv2.LUT(view, DENSITY), (_UNMIX * amounts @ stains).T)
     light = cv2.exp(-density)
     colour = 0 if rng.random() < 0.1 * strength else 1 + strength * rng.uniform(-0.35, 0.2)
     lamp = 256 * (1 + strength * (rng.uniform(-0.1, 0.04) + rng.uniform(-0.02, 0.02, (3, 1))))
