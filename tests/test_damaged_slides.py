@@ -55,6 +55,20 @@ def test_a_bad_tile_of_a_coarse_level_is_rebuilt_from_a_finer_one(tmp_path, canc
     assert found.tissue_mm == pytest.approx(3, rel=0.03)
 
 
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_missing_tile_is_not_glass_where_another_level_has_tissue(tmp_path, cancer_slide, level):
+    path = shutil.copy(cancer_slide, tmp_path / "a.tiff")
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        counts = tiff.pages[level].tags["TileByteCounts"]
+        counts.overwrite([0] * len(counts.value))
+    with open_slide(path) as slide:
+        assert slide.read(0, 0, 100, 100).min() > 235
+        if level == 0:
+            with pytest.raises(UnreadableError):
+                slide.read(2200, 1100, 100, 100)
+    assert analyse(path, "phantom").status == ("graded" if level else "incomplete")
+
+
 @pytest.mark.parametrize("share", [0, 0.00001, 0.0005, 0.5, 0.999])
 @pytest.mark.parametrize("suffix", [".tiff", ".png", ".jpg"])
 def test_a_file_cut_short_is_named(tmp_path, cancer_pixels, share, suffix):
@@ -65,6 +79,7 @@ def test_a_file_cut_short_is_named(tmp_path, cancer_pixels, share, suffix):
         analyse(path, "phantom", mpp=1)
 
 
+@pytest.mark.filterwarnings("ignore:Metadata Warning")
 def test_random_damage_to_a_header_gives_a_result_or_a_named_error(tmp_path, cancer_pixels):
     path = write_tiff(tmp_path / "a.tiff", cancer_pixels[900:1412, 1500:2012], factors=(1, 2))
     clean, rng, outcomes = path.read_bytes(), np.random.default_rng(0), set()

@@ -33,9 +33,9 @@ def faded(pixels, strength):
     return 244 * (np.maximum(pixels, 1) / 244) ** strength
 
 
-@pytest.mark.parametrize("dark_core_too", [False, True])
-def test_pale_tissue_is_kept(graded, benign_pixels, dark_core_too):
-    pale = faded(benign_pixels, 0.12)
+@pytest.mark.parametrize(("strength", "dark_core_too"), [(0.12, False), (0.12, True), (0.05, True)])
+def test_pale_tissue_is_kept(graded, benign_pixels, strength, dark_core_too):
+    pale = faded(benign_pixels, strength)
     found = graded(np.vstack([pale, faded(benign_pixels, 1.6)]) if dark_core_too else pale)
     lengths = [piece.length_mm for piece in found.pieces]
     assert lengths == pytest.approx([4] * (1 + dark_core_too), rel=0.03)
@@ -51,11 +51,21 @@ def test_a_small_fragment_is_kept_and_dust_is_not(graded, benign_pixels):
     assert lengths == [pytest.approx(4, rel=0.03), pytest.approx(0.3, rel=0.1)]
 
 
-@pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0.97, 0.88), (0.85, 0.9, 0.93), (1, 0.94, 0.98)])
+@pytest.mark.parametrize(
+    "tint", [(1, 1, 1), (1, 0.93, 0.8), (0.85, 0.9, 0.93), (1, 0.92, 0.97), (0.6, 0.6, 0.6)]
+)
 def test_tinted_glass_is_glass_also_beside_skipped_white(graded, benign_pixels, tint):
     pixels = benign_pixels * tint
     pixels[:, :500] = 255
-    assert graded(pixels).tissue_mm2 == pytest.approx(3, rel=0.08)
+    found = graded(pixels)
+    assert found.tissue_mm2 == pytest.approx(3, rel=0.08)
+    assert sum(found.excluded_mm2.values()) < 0.02
+
+
+def test_a_wide_grey_margin_is_not_taken_for_the_glass(graded, benign_pixels):
+    on_white = (faded(benign_pixels, 0.3) * 255 / 243).clip(0, 255)
+    found = graded(np.pad(on_white, [(2000, 2000), (0, 0), (0, 0)], constant_values=170))
+    assert found.tissue_mm2 == pytest.approx(3, rel=0.08)
 
 
 @pytest.mark.parametrize("glass", [255, 244, 200])
@@ -93,11 +103,27 @@ def test_tissue_that_shows_through_pen_at_the_end_of_a_core_is_reported(graded, 
     assert found.status == "incomplete"
 
 
+@pytest.mark.parametrize("pen", ["red", "purple"])
+def test_streaky_translucent_pen_is_followed_across_tissue(graded, benign_pixels, pen):
+    streaks = cv2.resize(np.random.default_rng(0).normal(1, 0.05, (40, 12)), (600, 2048))
+    pixels = benign_pixels.astype(float)
+    pixels[:2048, 2700:3300] *= (np.array(PENS[pen]) / 255) ** streaks[..., None]
+    found = graded(pixels)
+    assert found.excluded_mm2["pen"] == pytest.approx(0.6 * 0.75, rel=0.3)
+    assert found.tissue_mm == pytest.approx(4, rel=0.03)
+
+
+def test_opaque_pen_on_the_end_of_a_core_asks_for_review(graded, benign_pixels):
+    found = graded(cv2.circle(benign_pixels.copy(), (4900, 1000), 600, PENS["black"], -1))
+    assert "may hide some" in found.message
+
+
 @pytest.mark.parametrize("shade", [0, 90, 170])
 def test_the_edges_of_a_scan_are_not_tissue(graded, benign_pixels, shade):
     margins = [(1500, 200), (900, 900), (0, 0)]
     found = graded(np.pad(benign_pixels, margins, constant_values=shade))
     assert (found.gleason_score, len(found.pieces)) == ("benign", 1)
+    assert ("lost in copying" in found.message) == (shade == 0)
 
 
 def test_a_fold_is_left_out(tmp_path):
@@ -114,13 +140,24 @@ def test_blur_is_left_out_and_too_much_of_it_is_not_benign(tmp_path, graded, ben
     found = analyse(path, "phantom")
     assert found.excluded_mm2["blur"] == pytest.approx(0.75, rel=0.2)
     assert (found.status, found.grade_group) == ("incomplete", None)
-    assert graded(cv2.GaussianBlur(benign_pixels, (0, 0), 25)).status == "incomplete"
 
 
-def restained(pixels, second_stain):
+@pytest.mark.parametrize("sigma", [6, 12, 40])
+def test_noise_does_not_make_heavy_blur_look_sharp(graded, cancer_pixels, sigma):
+    noise = np.random.default_rng(0).normal(0, 3, cancer_pixels.shape)
+    found = graded((cv2.GaussianBlur(cancer_pixels, (0, 0), sigma) + noise).clip(0, 255))
+    assert found.excluded_mm2["blur"] > 0.85 * found.tissue_mm2
+
+
+def test_a_soft_scan_is_scored_and_asks_for_review(graded, cancer_pixels):
+    found = graded(cv2.GaussianBlur(cancer_pixels, (0, 0), 2.2))
+    assert found.tumour
+    assert "soft" in found.message
+
+
+def restained(pixels, second_stain, counterstain=(0.65, 0.62, 0.29)):
     amounts = -np.log(np.maximum(pixels, 1) / 244) @ np.linalg.pinv(TARGET_STAINS)
-    blue_counterstain = (0.65, 0.62, 0.29)
-    return 244 * np.exp(-amounts.clip(0) @ np.array([blue_counterstain, second_stain]))
+    return 244 * np.exp(-amounts.clip(0) @ np.array([counterstain, second_stain]))
 
 
 NOT_HE = {
@@ -129,6 +166,7 @@ NOT_HE = {
     "greyscale": lambda a: a[..., 1],
     "greyscale saved as colour": lambda a: a[..., [1, 1, 1]],
     "brown immunostain": lambda a: restained(a, (0.27, 0.57, 0.78)),
+    "brown among blue": lambda a: restained(a, (0.1, 0.21, 0.29), (0.65, 0.70, 0.29)),
     "negative immunostain": lambda a: restained(a, (0.05, 0.05, 0.04)),
 }
 
@@ -140,7 +178,14 @@ def test_other_stains_are_not_graded(graded, cancer_pixels, kind):
 
 
 def test_a_stated_stain_is_believed_only_to_refuse(cancer_slide):
-    for name in ("HE", "h & e", "H and E", "Haematoxylin-eosin", "Hämatoxylin und Eosin"):
+    for name in (
+        "HE",
+        "H&E recut",
+        "h & e",
+        "H and E",
+        "Haematoxylin-eosin",
+        "Hämatoxylin und Eosin",
+    ):
         assert analyse(cancer_slide, "phantom", stain=name).status == "graded"
     for name in ("p63", "PIN-4", "HER2"):
         with pytest.raises(StainError, match=name):

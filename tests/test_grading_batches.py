@@ -95,7 +95,7 @@ def test_namesakes_get_distinct_results_and_masks_get_none(acinus, tmp_path, ben
         assert {row["path"] for row in rows} == {f"in/{name}" for name in names}
     assert len({row["folder"] for row in rows}) == len(names)
     assert {row["gleason_score"] for row in rows} == {"benign"}
-    assert "1 label masks" in done.stdout
+    assert "1 passed over" in done.stdout
     assert "[bold]\\x1b[2J" in done.stdout
 
 
@@ -120,15 +120,16 @@ def test_slides_of_several_files_are_one_slide_each(tmp_path, cancer_pixels):
 
 def test_a_table_gives_each_slide_its_scale_and_stain(tmp_path, cancer_pixels):
     Image.fromarray(cancer_pixels).save(tmp_path / "a.jpg", quality=95)
-    copies(tmp_path / "a.jpg", tmp_path, "b.jpg", "c.jpg", "d.jpg")
-    table = "Path;MPP;Stain\na.jpg;1,0;H&E\nb.jpg;;\nc.jpg;1;p63\nd.jpg;4,5;\n"
+    copies(tmp_path / "a.jpg", tmp_path, "b.jpg", "c.jpg", "d.jpg", "e.jpg")
+    table = "Path;MPP;Stain\na.jpg;1,0;H&E\nb.jpg;;\nc.jpg;1;p63\nd.jpg;4,5;\ne.jpg;352,8;\n"
     (tmp_path / "slides.csv").write_text(table)
-    a, b, c, d = api.grade(tmp_path / "slides.csv", tmp_path / "r", "phantom").rows
+    a, b, c, d, e = api.grade(tmp_path / "slides.csv", tmp_path / "r", "phantom").rows
     assert (a["path"], a["gleason_score"]) == ("a.jpg", "3+4")
     assert "--mpp" in b["message"]
     assert "p63" in c["message"]
     assert "4.5 µm/px" in d["message"]
     assert "2 µm/px" in d["message"]
+    assert (e["status"], "352.8" in e["message"]) == ("failed", True)
 
 
 def test_a_coarse_scan_and_an_overridden_scale_are_recorded(tmp_path, cancer_pixels):
@@ -181,6 +182,9 @@ def test_a_users_own_results_file_is_never_overwritten(tmp_path, cancer_slide):
     with pytest.raises(UsageError, match="not an earlier result"):
         api.grade(cancer_slide, tmp_path, "phantom")
     assert (tmp_path / "results.csv").read_text() == "path,my own grade\n"
+    api.grade(cancer_slide, tmp_path / "r", "phantom")
+    with pytest.raises(UsageError, match="is an input"):
+        api.grade(tmp_path / "r/results.csv", tmp_path / "r", "phantom")
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,13 @@ def test_touching_cores_are_flagged_rather_than_measured_as_one(tmp_path, benign
     assert "not_core_shaped" in {reason.code for reason in found.reasons}
 
 
+def test_cores_side_by_side_are_flagged_rather_than_halved(tmp_path, benign_pixels):
+    strip, glass = benign_pixels[720:1230], np.full((400, benign_pixels.shape[1], 3), 244, np.uint8)
+    pixels = np.vstack([glass, strip, glass[:40], strip, glass])
+    found = analyse(write_tiff(tmp_path / "a.tiff", pixels), "phantom")
+    assert len(found.pieces) == 2 or "check the lengths" in found.message
+
+
 @pytest.fixture
 def painted(benign_slide):
     """Assess the benign core under a map with rectangles (µm) of given probabilities."""
@@ -141,6 +148,12 @@ def test_a_higher_pattern_counts_from_the_minimum_focus_on(painted):
     assert painted(FOCUS, (2400, 2640, 850, 1090, FOUR)).gleason_score == "3+4"
     unsure = painted(FOCUS, (2400, 2640, 850, 1090, (0, 0.4, 0.6, 0)))
     assert (unsure.gleason_score, unsure.spots[0].raises_group) == ("3+3", True)
+
+
+def test_a_score_that_rests_on_a_trace_of_a_pattern_asks_for_review(painted):
+    found = painted((1200, 4800, 0, 2000, THREE), (2400, 2640, 850, 1090, FIVE))
+    assert found.gleason_score == "3+5"
+    assert "minor_pattern" in {reason.code for reason in found.reasons}
 
 
 def test_a_focus_keeps_its_main_pattern_however_unsure(painted):

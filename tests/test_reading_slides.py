@@ -107,6 +107,12 @@ WRITERS = {
     "imagej": lambda p, a: tifffile.imwrite(
         p, a, imagej=True, resolution=(1, 1), metadata={"unit": "um"}
     ),
+    "cmyk": lambda p, a: Image.fromarray(a).convert("CMYK").save(p, "TIFF", dpi=(25400, 25400)),
+    "ycbcr": lambda p, a: (
+        Image.fromarray(a)
+        .convert("YCbCr")
+        .save(p, "TIFF", dpi=(25400, 25400), compression="tiff_lzw")
+    ),
     "ome pyramid": lambda p, a: write_ome(p, a, factors=(2, 4), tile=(256, 256), compression="lzw"),
     "ome in nm": lambda p, a: write_ome(p, a, 1000, "nm"),
     "ome channels": lambda p, a: write_ome(p, planar(a), axes="CYX", photometric="minisblack"),
@@ -229,10 +235,13 @@ def test_tiles_are_grid_coordinates_that_cover_the_tissue(benign_slide):
 
 def test_a_file_of_several_scans_is_refused_rather_than_half_graded(tmp_path, tissue):
     write_tiff(tmp_path / "pages.tiff", tissue, factors=(1, 1))
+    with tifffile.TiffWriter(tmp_path / "unequal.tiff") as tiff:
+        for scan in (tissue, tissue[:200]):
+            tiff.write(scan, resolution=(1e4, 1e4), resolutionunit="CENTIMETER", metadata=None)
     with tifffile.TiffWriter(tmp_path / "series.tiff", ome=True) as tiff:
         for scan in (tissue, tissue[:300]):
             tiff.write(scan, metadata={"PhysicalSizeX": 1, "PhysicalSizeY": 1})
-    for name in ("pages.tiff", "series.tiff"):
+    for name in ("pages.tiff", "unequal.tiff", "series.tiff"):
         with pytest.raises(SlideError, match="holds 2 scans"):
             open_slide(tmp_path / name)
 

@@ -72,6 +72,12 @@ def test_tiles_without_ids_are_only_trained_on_or_the_split_says_it_may_leak():
         split_samples([sample(patient="1"), sample(patient="1")], SplitSettings())
 
 
+def test_an_image_or_a_bare_folder_is_not_a_manifest(tmp_path, cancer_slide):
+    for source in (tmp_path, cancer_slide):
+        with pytest.raises(TableError, match="list the images in a table"):
+            read_manifest(source)
+
+
 def test_a_manifest_keeps_ids_as_text_and_names_a_wrong_row(tmp_path):
     (tmp_path / "tiles.csv").write_text("path,label,patient,center\na.png,G3,007,x\nb.png,PIN,7,y")
     first, second = read_manifest(tmp_path, mpp=0.5).samples

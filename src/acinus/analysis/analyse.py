@@ -76,6 +76,7 @@ def assess(slide: Slide, tissue: TissueMap, patterns: PatternMap, model: Model) 
         cancer_probability=round(max(chances), 3) if chances else None,
         tissue_mm2=round(sum(piece.area_mm2 for piece in pieces), 5),
         excluded_mm2={kind.name.lower(): area_of(kind) for kind in EXCLUDED},
+        sharpness=patterns.sharpness,
         pieces=pieces,
         spots=rank_spots(list(zip(mapped, foci, pieces, strict=True)), tumour),
         regions=tuple(trace_regions(tissue, mapped, foci)),

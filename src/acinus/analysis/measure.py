@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -15,11 +16,12 @@ from acinus.clinical.extent import Extent, tumour_extent
 from acinus.clinical.gleason import grade_tumour
 from acinus.clinical.patterns import PATTERNS
 from acinus.models.card import MinimumFocus
-from acinus.slides.morphology import Patch
+from acinus.slides.morphology import Patch, patches
 from acinus.slides.tissue import Kind, TissueMap
 from acinus.units import Bytes, Mask, area_mm2
 
-MAX_CORE_WIDTH_MM = 1.6
+MAX_CORE_WIDTH_MM = 1.25
+MIN_CORE_MM2 = 0.5
 MAX_STRAY_SHARE = 0.05
 
 
@@ -37,6 +39,18 @@ class MappedPiece:
     @property
     def kinds(self) -> Bytes:
         return np.where(self.patch.mask, self.tissue.kinds[self.patch.box], np.uint8(Kind.GLASS))
+
+    @cached_property
+    def core_shaped(self) -> bool:
+        """Cores that lie side by side may be joined across a crack, and then overlap in length."""
+        axis, mpp = self.axis, self.tissue.mpp
+        parts = patches(self.kinds >= Kind.TISSUE, MIN_CORE_MM2 * (1000 / mpp) ** 2)
+        lengths = sum(float(np.ptp(axis.positions[part.box][part.mask])) for part in parts)
+        return (
+            axis.width * mpp <= 1000 * MAX_CORE_WIDTH_MM
+            and axis.stray_share <= MAX_STRAY_SHARE
+            and lengths <= 1.25 * axis.length
+        )
 
     def foci(self, rule: MinimumFocus) -> Foci:
         return find_foci(self.probabilities, self.scorable, self.tissue.mpp, rule)
@@ -84,7 +98,7 @@ def measure_piece(piece: MappedPiece, foci: Foci, known: Sequence[int] = PATTERN
         length_mm=round(axis.length * mm, 3),
         width_mm=round(axis.width * mm, 3),
         area_mm2=round(area_mm2(piece.kinds >= Kind.TISSUE, mpp), 5),
-        core_shaped=axis.width * mm <= MAX_CORE_WIDTH_MM and axis.stray_share <= MAX_STRAY_SHARE,
+        core_shaped=piece.core_shaped,
         axis=line.round(1).tolist(),
         tumour=_tumour(areas, extent),
         percent_involved=min(100, round(100 * extent.summed_mm / (axis.length * mm), 1)),

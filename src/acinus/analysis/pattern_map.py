@@ -31,6 +31,8 @@ class PatternMap:
     probabilities: Floats
     """Rows × columns × (benign, 3, 4, 5); all zero in cells that were not scored."""
     cell_um: float
+    sharpness: float | None = None
+    """The median over the scored windows."""
 
     def on(self, box: tuple[slice, slice], mpp: Mpp) -> Bytes:
         """Interpolated onto part of a map with pixels of `mpp`, as 0 to 255."""
@@ -81,14 +83,16 @@ def map_patterns(
 
     probabilities = np.zeros((*shares.shape, len(CLASSES)), np.float32)
     verdicts = np.full(shares.shape, Kind.TISSUE, np.uint8)
+    sharpnesses: list[float] = []
 
     def usable() -> Iterator[tuple[int, Rgb]]:
         for done, (index, window) in enumerate(slide.read_tiles(corners, size, mpp), 1):
             if window.unread is not None:
                 verdicts[*cells[index]] = Kind.UNREAD
-            elif sharpness(window.pixels, mpp) < MIN_SHARPNESS:
+            elif (focus := sharpness(window.pixels, mpp)) < MIN_SHARPNESS:
                 verdicts[*cells[index]] = Kind.BLUR
             else:
+                sharpnesses.append(focus)
                 yield index, window.pixels
             progress("Scoring tissue", done, len(cells))
 
@@ -97,8 +101,9 @@ def map_patterns(
         indices, windows = zip(*batch, strict=True)
         rows, columns = cells[list(indices)].T[..., None]
         probabilities[rows, columns, channels] = classifier(windows, [stain] * len(windows))
+    median = round(float(np.median(sharpnesses)), 3) if sharpnesses else None
     # Rounded, since a network's last digits vary with the size of its batch.
-    found = PatternMap(probabilities.round(4), cell_um)
+    found = PatternMap(probabilities.round(4), cell_um, median)
     return found, _with_verdicts(tissue, verdicts, chosen, cell_um)
 
 

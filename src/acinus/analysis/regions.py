@@ -29,5 +29,6 @@ def trace_regions(
         masks |= {kind.name.lower(): kinds == kind for kind in EXCLUDED}
         for name, mask in masks.items():
             yield from (region(name, p.within(piece.patch), piece.number) for p in patches(mask))
-    for mark in patches(tissue.kinds == Kind.MARK, MIN_PIECE_MM2 * (1000 / tissue.mpp) ** 2):
-        yield region("mark", mark, None)
+    for kind in (Kind.MARK, Kind.BLACK):
+        for mark in patches(tissue.kinds == kind, MIN_PIECE_MM2 * (1000 / tissue.mpp) ** 2):
+            yield region(kind.name.lower(), mark, None)

@@ -90,7 +90,7 @@ class Piece(Record):
     width_mm: float
     area_mm2: float
     core_shaped: bool
-    """False where it is branched or too wide for its length to mean a core's length."""
+    """False where it is branched, doubled or too wide for its length to mean a core's length."""
     axis: tuple[Point, ...]
     tumour: Tumour | None
     percent_involved: float
@@ -113,7 +113,16 @@ class Spot(Record):
 
 class Region(Record):
     kind: Literal[
-        "tissue", "gleason3", "gleason4", "gleason5", "pen", "fold", "blur", "unread", "mark"
+        "tissue",
+        "gleason3",
+        "gleason4",
+        "gleason5",
+        "pen",
+        "fold",
+        "blur",
+        "unread",
+        "mark",
+        "black",
     ]
     piece: int | None
     area_mm2: float
@@ -162,6 +171,8 @@ class Analysis(Record):
     tissue_mm2: float | None = None
     excluded_mm2: Mapping[str, float] = {}
     """Tissue that was not scored, by cause."""
+    sharpness: float | None = None
+    """The median over the scored tissue. Sharp scans give 0.8 to 1.2."""
     pieces: tuple[Piece, ...] = Field(default=(), repr=False)
     spots: tuple[Spot, ...] = Field(default=(), repr=False)
     regions: tuple[Region, ...] = Field(default=(), repr=False)

@@ -1,16 +1,21 @@
 """A slide's status, and the reasons for which a person should look more closely."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from acinus.analysis.result import Analysis, Reason, Status
+import shapely
+
+from acinus.analysis.result import Analysis, Reason, Region, Status
 from acinus.clinical.gleason import MINOR_SHARE
 from acinus.clinical.patterns import PATTERNS
+from acinus.slides.quality import SOFT_SHARPNESS
 
 MAX_EXCLUDED_SHARE = 0.10
 """With more of its tissue unscored, a slide is never called benign."""
 NOTABLE_EXCLUDED_SHARE = 0.02
 MAX_SCALE_DIFFERENCE = 0.05
 NOTABLE_UPSAMPLING = 1.25
+NOTABLE_MARK_MM2 = 0.15
+TOUCHING_UM = 40
 
 
 def status_of(analysis: Analysis) -> Status:
@@ -28,7 +33,8 @@ def reasons_for_review(analysis: Analysis, known_patterns: list[int]) -> tuple[R
         *_about_the_model(analysis, known_patterns),
         *_about_the_grade(analysis),
         *_about_the_tissue(analysis),
-        *_about_the_scale(analysis),
+        *_about_marks(analysis),
+        *_about_the_scan(analysis),
     )
     return tuple(Reason(code=code, text=text) for code, text in found)
 
@@ -70,7 +76,7 @@ def _about_the_grade(analysis: Analysis) -> Iterator[tuple[str, str]]:
 
 def _about_the_tissue(analysis: Analysis) -> Iterator[tuple[str, str]]:
     if not analysis.pieces:
-        marked = any(region.kind == "mark" for region in analysis.regions)
+        marked = any(region.kind in ("mark", "black") for region in analysis.regions)
         yield "no_tissue", f"No tissue was found{', only pen or other marks' if marked else ''}."
     if unread := analysis.excluded_mm2.get("unread"):
         yield "unread", f"{unread:.2g} mm² could not be read: the file is damaged."
@@ -82,10 +88,27 @@ def _about_the_tissue(analysis: Analysis) -> Iterator[tuple[str, str]]:
     odd = [str(p.number) for p in analysis.pieces if not p.core_shaped and p.length_mm > 2]
     if odd:
         which = f"Piece {odd[0]} is" if len(odd) == 1 else f"Pieces {', '.join(odd)} are"
-        yield "not_core_shaped", f"{which} branched or wider than a core: check the lengths."
+        yield "not_core_shaped", f"{which} not the shape of one core: check the lengths."
 
 
-def _about_the_scale(analysis: Analysis) -> Iterator[tuple[str, str]]:
+def _about_marks(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    black = sum(region.area_mm2 for region in analysis.regions if region.kind == "black")
+    if black > NOTABLE_MARK_MM2:
+        yield "black_area", f"{black:.1f} mm² of the scan is black: unscanned, or lost in copying."
+    marks = [r for r in analysis.regions if r.kind == "mark" and r.area_mm2 > NOTABLE_MARK_MM2]
+    if marks and analysis.slide:
+        tissue = shapely.STRtree(_shapes(r for r in analysis.regions if r.kind == "tissue"))
+        if tissue.query(_shapes(marks), "dwithin", TOUCHING_UM / analysis.slide.mpp).size:
+            yield "mark_touches_tissue", "Pen or another mark touches the tissue and may hide some."
+
+
+def _shapes(regions: Iterable[Region]) -> list[shapely.Polygon]:
+    return [shapely.Polygon(rings[0], rings[1:]) for region in regions for rings in region.polygons]
+
+
+def _about_the_scan(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    if analysis.sharpness and analysis.sharpness < SOFT_SHARPNESS:
+        yield "soft_focus", "The scan is soft, which makes the suggestion less sure."
     slide = analysis.slide
     if slide and slide.file_mpp and abs(slide.mpp / slide.file_mpp - 1) > MAX_SCALE_DIFFERENCE:
         text = f"Read at the stated {slide.mpp:.3g} µm/px; the file records {slide.file_mpp:.3g}."

@@ -62,8 +62,10 @@ def grade(
     inputs = [slides] if isinstance(slides, str | os.PathLike) else slides
     plan, results = plan_jobs(inputs, stated_mpp(mpp), stain), out / RESULTS_FILE
     check_replaceable(results, ["path", "status", "gleason_score"])
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file, and --out must be a folder.")
+    if results.exists() and any(map(results.samefile, plan.tables)):
+        raise UsageError(f"{results} is an input and would be overwritten: choose another --out.")
+    for file in filter(Path.is_file, (out, *out.parents)):
+        raise UsageError(f"{file} is a file, and --out must be a folder.")
     out.mkdir(parents=True, exist_ok=True)
     results.unlink(missing_ok=True)  # an unfinished batch must not show an earlier one's table
 

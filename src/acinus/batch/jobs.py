@@ -18,7 +18,6 @@ from acinus.slides.discover import (
     slides_named,
     slides_under,
 )
-from acinus.slides.scale import row_mpp
 from acinus.units import Mpp
 
 
@@ -43,6 +42,7 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     masks: list[str] = field(default_factory=list)
     """Label masks that were passed over."""
+    tables: list[Path] = field(default_factory=list)
 
 
 def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) -> Plan:
@@ -51,8 +51,12 @@ def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) 
     for given in map(str, inputs):
         path = Path(given)
         if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not signature_of(path):
+            plan.tables.append(path)
             for row in tables.read_table(path):
-                settings = row_mpp(row) or mpp, row.text("stain") or stain
+                settings = (
+                    mpp if (own := row.number("mpp")) is None else Mpp(own),
+                    row.text("stain") or stain,
+                )
                 named.append((row.file("path"), row.cells["path"], *settings))
         else:
             named.append((path, given, mpp, stain))

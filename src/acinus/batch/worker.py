@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, TextIO
 
 from acinus.analysis.analyse import analyse
-from acinus.errors import ModelError, SlideError
+from acinus.errors import AcinusError, ModelError
 from acinus.export.outputs import write_outputs
 from acinus.export.results_table import result_row
 from acinus.files import printable
@@ -41,7 +41,7 @@ def serve(requests: TextIO, replies: TextIO) -> None:
             reply(row=result_row(analysis))
         except ModelError as error:
             reply(refusal=str(error))
-        except SlideError as error:
+        except AcinusError as error:
             reply(failure=str(error))
         except Exception as error:
             reply(failure=f"Grading stopped on {type(error).__name__}: {error}")

@@ -35,7 +35,7 @@ def print_results(batch: Batch, model: Model) -> None:
         "more in the table's file": max(0, len(batch) - MAX_ROWS),
         "failed": batch.failed,
         "reused from an earlier run": batch.reused,
-        "label masks passed over": len(batch.masks),
+        "passed over as label masks": len(batch.masks),
     }
     counts = "".join(f"; {count} {what}" for what, count in notes.items() if count)
     about = model.card.about

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from acinus.clinical.patterns import class_named
 from acinus.errors import TableError
 from acinus.files import sha256_of
+from acinus.slides.discover import signature_of
 from acinus.slides.scale import row_mpp
 from acinus.tables import Row, read_table
 from acinus.units import Mpp
@@ -56,6 +57,12 @@ class Manifest:
 def read_manifest(*sources: str | Path, mpp: Mpp | None = None) -> Manifest:
     """Read tables, or folders that hold a `tiles.csv`. `mpp` serves rows that give none."""
     tables = [path / FOLDER_TABLE if path.is_dir() else path for path in map(Path, sources)]
+    for table in tables:
+        if signature_of(table) or (table.name == FOLDER_TABLE and not table.exists()):
+            raise TableError(
+                f"{table} is {'an image' if table.exists() else 'missing'}: list the images in a "
+                "table with path and mpp columns, and give that."
+            )
     samples = tuple(sample_of(row, mpp) for table in tables for row in read_table(table))
     return Manifest(samples, tuple(map(sha256_of, tables)))
 

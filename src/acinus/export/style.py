@@ -22,4 +22,5 @@ STYLES = {
     "blur": Style("Not scored: blur", (70, 70, 70)),
     "unread": Style("Not scored: unread", (70, 70, 70)),
     "mark": Style("Mark on glass", (170, 170, 170)),
+    "black": Style("Black area", (170, 170, 170)),
 }

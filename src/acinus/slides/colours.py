@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from acinus.units import Bytes, Mask, Rgb
+from acinus.units import Bytes, Floats, Mask, Rgb
 
 FLAT_RANGE = 6
 """Glass and ink vary by less than this among neighbouring pixels; tissue varies by more."""
@@ -32,28 +32,38 @@ class Colours:
         return above & below if low < high else above | below
 
     @cached_property
+    def grain(self) -> Bytes:
+        return _grain(self.rgb)
+
+    @property
     def flat(self) -> Mask:
-        return _flat(self.rgb)
+        return self.grain < FLAT_RANGE
 
 
-def _flat(rgb: Rgb) -> Mask:
+def _grain(rgb: Rgb) -> Bytes:
+    """The range of green among each pixel's neighbours."""
     green = cv2.extractChannel(rgb, 1)
-    return cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < FLAT_RANGE
+    return cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
 
-def _glass_colour(overview: Rgb) -> Rgb:
+def _glass_colour(overview: Rgb) -> Floats:
     """The usual colour of what is flat, bright and nearly grey; white if there is little of it.
 
-    Pure white is left out where there is other glass: scanners use it for what they skipped.
+    Pure white gives way to other glass, since scanners use it for what they skipped.
     """
-    step = max(1, round(np.sqrt(overview[..., 0].size / 50_000)))
-    sample = overview[::step, ::step][_flat(overview)[::step, ::step]]
-    darkest, brightest = sample.min(axis=1), sample.max(axis=1)
-    glass = sample[(darkest > 150) & (brightest - darkest < 40)]
-    scanned = glass[glass.min(axis=1) < 254]
-    # Pink among pure white is pale tissue.
-    scanned = scanned[scanned[:, 1] + 4.0 >= scanned[:, [0, 2]].min(axis=1)]
-    for candidates in (scanned, glass):
-        if len(candidates) > max(0.1 * len(glass), 0.02 * overview[::step, ::step, 0].size):
-            return np.median(candidates, axis=0)
-    return np.full(3, 255, np.uint8)
+    every = (slice(None, None, max(1, round(np.sqrt(overview[..., 0].size / 50_000)))),) * 2
+    pixels = overview[every].reshape(-1, 3).astype(float)
+    flat = _grain(overview)[every].ravel() < FLAT_RANGE
+    darkest, light = pixels.min(axis=1), pixels.mean(axis=1)
+    glass = flat & (darkest > 110) & (np.ptp(pixels, axis=1) < 64)
+    # Tissue is never brighter than its glass, so whatever is darker than that is a margin.
+    grainy = light[~flat & (darkest < 250)]
+    glass &= light >= (np.percentile(grainy, 90) - 5 if len(grainy) > 0.002 * len(light) else 0)
+    for candidates in (glass & (darkest < 254), glass):
+        if candidates.sum() > max(0.1 * glass.sum(), 0.02 * len(pixels)):
+            found = pixels[candidates & (light >= np.percentile(light[candidates], 95) - 20)]
+            low, colour, high = np.percentile(found, [10, 50, 90], axis=0)
+            # Pink is glass only if it is quite even: pale or blurred tissue is not.
+            if colour[1] + 3 >= min(colour[0], colour[2]) or (high - low).max() <= 4:
+                return colour
+    return np.full(3, 255.0)

@@ -11,7 +11,8 @@ from acinus.slides.discover import signature_of
 from acinus.slides.image_source import ImageSource
 from acinus.slides.openslide_source import OpenSlideSource
 from acinus.slides.source import Source
-from acinus.slides.tiff_source import TiffSource
+from acinus.slides.tiff_layout import read_layout
+from acinus.slides.tiff_source import TiffSource, is_direct
 
 
 def open_source(path: Path) -> Source:
@@ -36,7 +37,11 @@ def _choose_source(path: Path) -> Source:
     if signature_of(path) != "tiff":
         return ImageSource(path)
     with ExitStack() as cleanup:
-        source = TiffSource(cleanup.enter_context(tifffile.TiffFile(path)))
+        tiff = cleanup.enter_context(tifffile.TiffFile(path))
+        if tiff.pages and not is_direct(tiff.pages.first):  # palette, CMYK, plain YCbCr
+            _, mpp = read_layout(tiff)
+            return OpenSlideSource(path) if vendor else ImageSource(path, mpp)
+        source = TiffSource(tiff)
         # OpenSlide knows Aperio's JPEG 2000 colour spaces, and rebuilds the tiles that it omits.
         if vendor == "aperio" and not source.all_jpeg:
             return OpenSlideSource(path)

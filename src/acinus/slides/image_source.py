@@ -11,9 +11,10 @@ from acinus.units import Rgb
 class ImageSource:
     format = "image"
     origin = (0, 0)
-    mpp: tuple[float, float] | None = None  # their dots per inch describe a screen or a printer
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mpp: tuple[float, float] | None = None) -> None:
+        """A PNG's or JPEG's own dots per inch describe a screen or a printer, and are not read."""
+        self.mpp = mpp
         size = image_size(path)
         self.levels: Sequence[Level] = [Level(*size, *size)]
         self._path = path

@@ -5,7 +5,7 @@ import numpy as np
 
 from acinus.slides.colours import Colours
 from acinus.slides.morphology import bridge, grow, patches, shrink, wider_than
-from acinus.units import Mask, Rgb
+from acinus.units import Mask
 
 MIN_MARK_UM = 32
 MAX_PEN_WIDTH_UM = 2500
@@ -21,6 +21,12 @@ def find_ink(colours: Colours, mpp: float) -> Mask:
     # Red and purple pens share their hues with H&E, and differ from it in having no texture.
     even = shrink((saturation > 165) & colours.flat, 32 / mpp)
     any_pen = grow(even, 64 / mpp) & (saturation > 100)
+    # A streaky stroke is followed from where it is fairly even, if its hue is not eosin's.
+    vivid = colours.hue_between(348, 290) & (saturation > 140)
+    smooth = shrink(vivid & (colours.grain < 16), 32 / mpp)
+    for stroke in patches(wider_than(vivid, 100 / mpp)) if smooth.any() else ():
+        if smooth[stroke.box][stroke.mask].any():
+            any_pen[stroke.box] |= stroke.mask
     return wider_than(green_or_cyan | blue | black | any_pen, MIN_MARK_UM / mpp)
 
 
@@ -41,11 +47,12 @@ def tissue_under(marks: Mask, tissue: Mask, colours: Colours, mpp: float) -> Mas
     if not marks.any():
         return hidden
     beside = wider_than(tissue, MIN_MARK_UM / mpp) & ~marks
+    grained = colours.grain > np.maximum(12, colours.rgb[..., 1] // 6)
     for mark in patches(grow(marks, 3)):
         ink, shore = marks[mark.box] & mark.mask, beside[mark.box] & mark.mask
         if shore.any():
             crossing = _between(shore, mark.mask, MAX_PEN_WIDTH_UM / mpp)
-            hidden[mark.box] |= ink & (crossing | _showing(colours.rgb[mark.box], ink, shore))
+            hidden[mark.box] |= ink & (crossing | _showing(grained[mark.box], ink, shore))
     return hidden
 
 
@@ -62,11 +69,9 @@ def _between(shore: Mask, mark: Mask, reach: float) -> Mask:
     return cv2.polylines(np.zeros(mark.shape, np.uint8), lines, False, 1, 2).view(bool)
 
 
-def _showing(rgb: Rgb, ink: Mask, shore: Mask) -> Mask:
+def _showing(grained: Mask, ink: Mask, shore: Mask) -> Mask:
     """Ink with the grain of tissue, where it joins visible tissue."""
-    green = cv2.extractChannel(rgb, 1)
-    grain = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    grainy = wider_than(bridge(grain > np.maximum(12, green // 6), 4) & shrink(ink, 5), 10)
+    grainy = wider_than(bridge(grained, 4) & shrink(ink, 5), 10)
     showing = np.zeros_like(ink)
     for patch in patches(grow(grainy, 7)):
         if (patch.mask & shore[patch.box]).any():

@@ -57,5 +57,9 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise SlideError("The file does not exist.") from error
     except Image.DecompressionBombError as error:
         raise SlideError(f"The image is over the limit of {MAX_WHOLE_PIXELS:,} px.") from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except PermissionError as error:
+        raise SlideError("There is no permission to read the file.") from error
+    except (SlideError, MemoryError):
+        raise
+    except Exception as error:  # damage can make a decoder raise anything
         raise SlideError(f"The image is damaged or cut short ({error}).") from error

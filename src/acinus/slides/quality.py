@@ -1,5 +1,7 @@
 """Folds and blur. Each test is narrow, since whatever it takes is left unscored."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -14,6 +16,10 @@ SHARPNESS_MPP = 1.5
 MIN_SHARPNESS = 0.47
 """Sharp prostate tiles from three centres score over 0.6, and over 0.5 when enlarged from 3 µm/px.
 A Gaussian blur of σ = 4 µm, which merges neighbouring nuclei, gives about 0.43."""
+SOFT_SHARPNESS = 0.7
+"""A slide whose median is under this, as at σ = 2 µm, is scored but asks for review."""
+MIN_COARSE_SHARPNESS = 0.42
+MIN_CONTRAST = 0.011
 
 
 def find_folds(rgb: Rgb, piece: Mask, mpp: float) -> Mask:
@@ -55,6 +61,10 @@ def sharpness(tile: Rgb, mpp: float) -> float:
         height, width = (round(side * mpp / SHARPNESS_MPP) for side in tile.shape[:2])
         tile, mpp = resize(tile, width, height), SHARPNESS_MPP
     green = cv2.extractChannel(tile, 1).astype(np.float32)
-    fine, middle, coarse = (cv2.GaussianBlur(green, (0, 0), um / mpp) for um in (1.5, 3, 6))
-    floor = 0.02 * green.size
-    return cv2.norm(fine, middle, cv2.NORM_L1) / (cv2.norm(middle, coarse, cv2.NORM_L1) + floor)
+    smoothed = [cv2.GaussianBlur(green, (0, 0), um / mpp) for um in (1.5, 3, 6, 12)]
+    fine, middle, coarse = (cv2.norm(a, b, cv2.NORM_L1) for a, b in pairwise(smoothed))
+    stain = (float(green.max(initial=245)) - float(green.mean())) * green.size
+    # Under heavy blur the finest detail is the camera's noise, which would pass for sharpness.
+    if middle <= MIN_CONTRAST * stain or middle < MIN_COARSE_SHARPNESS * coarse:
+        return 0.0
+    return fine / middle

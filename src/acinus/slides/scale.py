@@ -18,7 +18,7 @@ def believable(mpp: float) -> bool:
 def stated_mpp(mpp: float | None) -> Mpp | None:
     """Check a pixel size that the user gave."""
     if mpp is not None and not believable(mpp):
-        raise UsageError(f"The pixel size must be {_RANGE}, not {mpp:g}.")
+        raise UsageError(f"The pixel size must be {_RANGE}, not {mpp:g}: {HOW_TO_STATE}.")
     return None if mpp is None else Mpp(float(mpp))
 
 

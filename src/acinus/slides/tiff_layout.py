@@ -14,6 +14,7 @@ Planes: TypeAlias = Sequence[Any]
 PixelSize: TypeAlias = tuple[float, float] | None
 
 MAX_PAGES = 1000
+_SIDE_IMAGE = re.compile(r"\b(label|macro|overview)\b", re.IGNORECASE)
 _UM_PER = {"µm": 1.0, "μm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "nm": 1e-3}
 _UM_PER |= {"mm": 1e3, "cm": 1e4, "m": 1e6, "in": 25_400.0}
 _TAG_UNITS: dict[int, str] = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm"}
@@ -31,7 +32,7 @@ def _plain_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
     base = tiff.pages.first
     others = [page.aspage() for page in tiff.pages[1:MAX_PAGES]]
     if not tiff.is_svs and base.samplesperpixel >= 3:
-        _refuse_several(1 + sum(not p.is_reduced and 2 * p.size >= base.size for p in others))
+        _refuse_several(1 + sum(_is_another_scan(tiff, base, page) for page in others))
     candidates = [p for p in others if p.is_tiled and (p.is_reduced or tiff.is_svs)]
     candidates += [page.aspage() for page in base.pages or []]
     reduced = {page.imagewidth: page for page in candidates if _is_level_of(base, page)}
@@ -43,13 +44,19 @@ def _plain_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
     return [[page] for page in levels], _tag_mpp(tiff, base)
 
 
+def _is_another_scan(tiff: TiffFile, base: TiffPage, page: TiffPage) -> bool:
+    if page.is_reduced or _is_level_of(base, page) or _SIDE_IMAGE.search(page.description):
+        return False
+    return 2 * page.size >= base.size or _tag_mpp(tiff, page) == _tag_mpp(tiff, base)
+
+
 def _is_level_of(base: TiffPage, page: TiffPage) -> bool:
     aspect = base.imagelength / base.imagewidth
     return (
         page.imagewidth < base.imagewidth
         and abs(page.imagelength - page.imagewidth * aspect) <= 1 + aspect
         and page.samplesperpixel == base.samplesperpixel
-        and not re.search(r"\b(label|macro)\b", page.description, re.IGNORECASE)
+        and not _SIDE_IMAGE.search(page.description)
     )
 
 

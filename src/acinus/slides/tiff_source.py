@@ -3,11 +3,12 @@
 import logging
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
 from acinus.errors import SlideError, UnreadableError
 from acinus.slides import jpeg
@@ -15,13 +16,20 @@ from acinus.slides.pixels import GLASS, to_rgb
 from acinus.slides.plain_image import refuse_if_too_large_to_decode
 from acinus.slides.source import MIN_TILE_PX, Level
 from acinus.slides.tiff_layout import Planes, read_layout
-from acinus.units import Rgb
+from acinus.units import Floats, Rgb
 
 # What tifffile would log about a damaged file reaches the user as one named error instead.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-_COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.MINISBLACK)
 _ALPHAS = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}
+
+
+def is_direct(page: TiffPage) -> bool:
+    """Whether decoding a page's tiles gives RGB or grey, with no further conversion."""
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return page.compression == COMPRESSION.JPEG
+    plain = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK)
+    return plain and page.dtype in (np.uint8, np.uint16)
 
 
 class TiffSource:
@@ -34,6 +42,7 @@ class TiffSource:
         lock = threading.Lock()
         self._stored = [_StoredLevel(tiff, lock, planes, layout[0][0]) for planes in layout]
         self.levels: Sequence[Level] = [stored.level for stored in self._stored]
+        self._coarser_tile = lru_cache(16)(lambda x, y: self._stored[1].decode(x, y, 1))
 
     @property
     def all_jpeg(self) -> bool:
@@ -42,20 +51,43 @@ class TiffSource:
 
     def decode(self, level: int, column: int, row: int, reduction: int) -> Rgb:
         try:
+            if self._stored[level].lacks(column, row) and self._shown_elsewhere(level, column, row):
+                raise ValueError("the tile is missing")
             return self._stored[level].decode(column, row, reduction)
-        except (ValueError, RuntimeError, OSError) as error:
+        except Exception as error:  # damage can make a decoder raise anything
             raise UnreadableError(str(error)) from error
 
     def close(self) -> None:
+        self._coarser_tile.cache_clear()
         self._tiff.close()
+
+    def _shown_elsewhere(self, level: int, column: int, row: int) -> bool:
+        """An omitted tile is glass that was never scanned, unless the next level says otherwise."""
+        own = self.levels[level]
+        tile = np.multiply((own.tile_width, own.tile_height), own.downsample)
+        if level:
+            return self._stored[level - 1].holds_any(tile * (column, row), tile)
+        if len(self.levels) == 1:
+            return False
+        coarser = self.levels[1]
+        start, size = tile * (column, row) / coarser.downsample, tile / coarser.downsample
+        side = coarser.tile_width, coarser.tile_height
+        place = ((start + size / 2) // side).astype(int).tolist()
+        if self._stored[1].lacks(*place):
+            return False
+        # Away from the edges, where a neighbour's colour bleeds in.
+        left, top = np.maximum(start + size / 8 - np.multiply(place, side), 0).astype(int)
+        width, height = np.ceil(size * 0.75).astype(int)
+        part = self._coarser_tile(*place)[top : top + height, left : left + width]
+        return bool(part.size and np.mean(np.ptp(part, axis=2) > 25) > 0.05)
 
 
 class _StoredLevel:
     def __init__(self, tiff: TiffFile, lock: threading.Lock, planes: Planes, base: Any) -> None:
         self._file, self._lock = tiff.filehandle, lock
         self._page = page = planes[0].keyframe
-        if page.photometric not in _COLOURS or page.dtype not in (np.uint8, np.uint16):
-            raise SlideError("The image is not 8 or 16-bit RGB, so it is not brightfield H&E.")
+        if not is_direct(page):
+            raise SlideError("The file's kind of pixels cannot be read: export it as 8-bit RGB.")
         width, height = page.imagewidth, page.imagelength
         strip = width, min(page.rowsperstrip, height)
         self._segment = (page.tilewidth, page.tilelength) if page.is_tiled else strip
@@ -91,6 +123,17 @@ class _StoredLevel:
             (base.keyframe.imagewidth / width, base.keyframe.imagelength / height),
             jpeg.REDUCTIONS if reducible else (1,),
         )
+
+    def lacks(self, column: int, row: int) -> bool:
+        rows = np.s_[row * self._strips : (row + 1) * self._strips]
+        return not self._lengths[:, rows, column : column + 1].any()
+
+    def holds_any(self, corner: Floats, size: Floats) -> bool:
+        """Whether any tile is stored under a rectangle of slide pixels."""
+        segment = np.multiply(self._segment, self.level.downsample)
+        left, top = np.rint(corner / segment).astype(int)
+        right, bottom = np.rint((corner + size) / segment).astype(int)
+        return bool(self._lengths[:, top:bottom, left:right].any())
 
     def decode(self, column: int, row: int, reduction: int) -> Rgb:
         rows = range(row * self._strips, min((row + 1) * self._strips, self._down))

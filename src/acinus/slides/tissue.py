@@ -9,7 +9,7 @@ import numpy as np
 
 from acinus.progress import Progress, silent
 from acinus.slides.colours import Colours
-from acinus.slides.morphology import Patch, bridge, fill_holes, grow, patches
+from acinus.slides.morphology import Patch, bridge, fill_holes, grow, patches, wider_than
 from acinus.slides.pen import find_ink, find_other_marks, tissue_under
 from acinus.slides.pixels import resize
 from acinus.slides.quality import find_folds
@@ -31,12 +31,14 @@ MAX_CRACK_UM = 60
 class Kind(IntEnum):
     GLASS = 0
     MARK = 1
-    """Pen, ink or an edge of the scan, on glass. All later kinds are tissue."""
-    TISSUE = 2
-    PEN = 3
-    FOLD = 4
-    BLUR = 5
-    UNREAD = 6
+    """Pen, ink or an edge of the scan, on glass."""
+    BLACK = 2
+    """No light at all: never scanned, or lost. All later kinds are tissue."""
+    TISSUE = 3
+    PEN = 4
+    FOLD = 5
+    BLUR = 6
+    UNREAD = 7
 
 
 EXCLUDED = (Kind.PEN, Kind.FOLD, Kind.BLUR, Kind.UNREAD)
@@ -91,6 +93,7 @@ def find_tissue(slide: Slide, overview: Overview | None = None) -> TissueMap:
     under_pen = tissue_under(marks, tissue, colours, mpp)
 
     kinds = marks.astype(np.uint8) * np.uint8(Kind.MARK)
+    kinds[marks & (colours.value <= 2)] = Kind.BLACK
     pieces = []
     joined = bridge(tissue | under_pen, MAX_CRACK_UM / mpp)
     for piece in patches(joined, MIN_PIECE_MM2 * per_mm2):
@@ -119,4 +122,9 @@ def _at_map_scale(overview: Overview) -> tuple[Rgb, Mask]:
 
 def _stained(colours: Colours) -> Mask:
     otsu, _ = cv2.threshold(colours.saturation, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
-    return colours.saturation > int(np.clip(otsu, *SATURATION_RANGE))
+    stained = colours.saturation > int(np.clip(otsu, *SATURATION_RANGE))
+    # Paler still, tissue is told from tinted glass by its grain, and from dirt by being pink.
+    red, green, blue = cv2.split(cv2.blur(colours.rgb, (5, 5)))
+    pink = cv2.subtract(cv2.addWeighted(red, 0.5, blue, 0.5, 0), green) >= 2
+    faint = pink & (cv2.blur(colours.grain, (5, 5)) >= 3) & ~grow(colours.saturation > 40, 4)
+    return stained | wider_than(faint, 10)
