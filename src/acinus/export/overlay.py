@@ -13,6 +13,7 @@ from acinus.slides.pixels import resize
 from acinus.units import Floats, Mask
 
 SIDE_PX = (1200, 2400)
+MAX_ZOOM = 4
 MARGIN_MM = 0.5
 NUMBERED_SPOTS = 12
 RING_PX = 14
@@ -75,7 +76,7 @@ class _View:
             margin = 1000 * MARGIN_MM / picture.mpp
             low = np.maximum(low, np.min(points, axis=0) * to_picture - margin).astype(int)
             high = np.minimum(high, np.max(points, axis=0) * to_picture + margin).astype(int)
-        zoom = np.clip(max(high - low), *SIDE_PX) / max(high - low)
+        zoom = min(MAX_ZOOM, np.clip(max(high - low), *SIDE_PX) / max(high - low))
         size = np.maximum(1, np.rint((high - low) * zoom)).astype(int)
         self.pixels = resize(picture.pixels[low[1] : high[1], low[0] : high[0]], *size).copy()
         self.mpp = picture.mpp / zoom
