@@ -30,7 +30,7 @@ class TileClassifier(nn.Module):
             self.backbone = timm.create_model(backbone, pretrained, num_classes=0)
         except Exception as error:  # from timm, the hub client or its HTTP library
             hint = " Its weights come from huggingface.co." if pretrained else ""
-            raise ModelError(f"The backbone {backbone} cannot be built: {error}.{hint}") from error
+            raise ModelError(f"The backbone {backbone} cannot be built ({error}).{hint}") from error
         self.stages = stages
         if stages is None:
             width = self.backbone.head_hidden_size
