@@ -26,5 +26,9 @@ LIGHT = 240.0
 """The pixel value, plus one, that has an optical density of zero."""
 
 
+def area_px(mm2: float, mpp: float) -> float:
+    return mm2 * (1000 / mpp) ** 2
+
+
 def area_mm2(mask: Mask, mpp: float) -> float:
     return float(np.count_nonzero(mask) * (mpp / 1000) ** 2)

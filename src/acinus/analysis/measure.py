@@ -18,7 +18,7 @@ from acinus.clinical.patterns import PATTERNS
 from acinus.models.card import MinimumFocus
 from acinus.slides.morphology import Patch, patches
 from acinus.slides.tissue import Kind, TissueMap
-from acinus.units import Bytes, Mask, area_mm2
+from acinus.units import Bytes, Mask, area_mm2, area_px
 
 MAX_CORE_WIDTH_MM = 1.25
 MIN_CORE_MM2 = 0.5
@@ -33,18 +33,21 @@ class MappedPiece:
     tissue: TissueMap
     patch: Patch
     axis: Axis
-    scorable: Mask
     probabilities: Bytes
 
-    @property
+    @cached_property
     def kinds(self) -> Bytes:
         return np.where(self.patch.mask, self.tissue.kinds[self.patch.box], np.uint8(Kind.GLASS))
+
+    @cached_property
+    def scorable(self) -> Mask:
+        return self.kinds == Kind.TISSUE
 
     @cached_property
     def core_shaped(self) -> bool:
         """Cores that lie side by side may be joined across a crack, and then overlap in length."""
         axis, mpp = self.axis, self.tissue.mpp
-        parts = patches(self.kinds >= Kind.TISSUE, MIN_CORE_MM2 * (1000 / mpp) ** 2)
+        parts = patches(self.kinds >= Kind.TISSUE, area_px(MIN_CORE_MM2, mpp))
         lengths = sum(float(np.ptp(axis.positions[part.box][part.mask])) for part in parts)
         return (
             axis.width * mpp <= 1000 * MAX_CORE_WIDTH_MM
@@ -74,7 +77,6 @@ def map_pieces(tissue: TissueMap, patterns: PatternMap) -> list[MappedPiece]:
             tissue,
             patch,
             find_axis(patch.mask),
-            patch.mask & (tissue.kinds[patch.box] == Kind.TISSUE),
             patterns.on(patch.box, tissue.mpp),
         )
         for number, patch in enumerate(tissue.pieces, 1)

@@ -9,7 +9,7 @@ from acinus.analysis.result import Region
 from acinus.clinical.patterns import PATTERNS
 from acinus.slides.morphology import Patch, patches
 from acinus.slides.tissue import EXCLUDED, MIN_PIECE_MM2, Kind, TissueMap
-from acinus.units import area_mm2
+from acinus.units import area_mm2, area_px
 
 
 def trace_regions(
@@ -30,5 +30,5 @@ def trace_regions(
         for name, mask in masks.items():
             yield from (region(name, p.within(piece.patch), piece.number) for p in patches(mask))
     for kind in (Kind.MARK, Kind.BLACK):
-        for mark in patches(tissue.kinds == kind, MIN_PIECE_MM2 * (1000 / tissue.mpp) ** 2):
+        for mark in patches(tissue.kinds == kind, area_px(MIN_PIECE_MM2, tissue.mpp)):
             yield region(kind.name.lower(), mark, None)

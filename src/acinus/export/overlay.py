@@ -10,6 +10,7 @@ from acinus.analysis.result import Analysis, Picture, Point, Polygon, SlideFacts
 from acinus.export.captions import INK, font, hatch, ring, with_captions
 from acinus.export.style import STYLES
 from acinus.slides.pixels import resize
+from acinus.slides.tissue import EXCLUDED
 from acinus.units import Floats, Mask
 
 SIDE_PX = (1200, 2400)
@@ -18,7 +19,7 @@ MARGIN_MM = 0.5
 NUMBERED_SPOTS = 12
 RING_PX = 14
 LABELLED_PIECES = 24
-_LEFT_OUT = ("pen", "fold", "blur", "unread")
+_LEFT_OUT = {kind.name.lower() for kind in EXCLUDED}
 
 
 def draw_overlay(analysis: Analysis, slide: SlideFacts, picture: Picture) -> Image.Image:

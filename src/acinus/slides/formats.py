@@ -8,6 +8,7 @@ import tifffile
 
 from acinus.errors import SlideError
 from acinus.slides.discover import signature_of
+from acinus.slides.failures import named_failures
 from acinus.slides.image_source import ImageSource
 from acinus.slides.openslide_source import OpenSlideSource
 from acinus.slides.source import Source
@@ -16,18 +17,10 @@ from acinus.slides.tiff_source import TiffSource, is_direct
 
 
 def open_source(path: Path) -> Source:
-    try:
+    with named_failures("file"):
         if path.stat().st_size == 0:
             raise SlideError("The file is empty.")
         return _choose_source(path)
-    except SlideError:
-        raise
-    except FileNotFoundError as error:
-        raise SlideError("The file does not exist.") from error
-    except PermissionError as error:
-        raise SlideError("There is no permission to read the file.") from error
-    except Exception as error:  # a damaged header can make a parser raise anything
-        raise SlideError(f"The file is damaged or cut short ({error}).") from error
 
 
 def _choose_source(path: Path) -> Source:

@@ -64,6 +64,15 @@ def fill_holes(mask: Mask, largest: float) -> Mask:
     return filled.view(bool)
 
 
+def touching(mask: Mask, seeds: Mask) -> Mask:
+    """The connected parts of a mask that hold a seed."""
+    kept = np.zeros_like(mask)
+    for patch in patches(mask):
+        if seeds[patch.box][patch.mask].any():
+            kept[patch.box] |= patch.mask
+    return kept
+
+
 def patches(mask: Mask, min_area: float = 0, gap: float = 0) -> Iterator[Patch]:
     """Connected parts, counting parts within `gap` of each other as one."""
     if not mask.any():

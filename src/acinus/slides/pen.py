@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from acinus.slides.colours import Colours
-from acinus.slides.morphology import bridge, grow, patches, shrink, wider_than
+from acinus.slides.morphology import bridge, grow, patches, shrink, touching, wider_than
 from acinus.units import Mask
 
 MIN_MARK_UM = 32
@@ -24,9 +24,8 @@ def find_ink(colours: Colours, mpp: float) -> Mask:
     # A streaky stroke is followed from where it is fairly even, if its hue is not eosin's.
     vivid = colours.hue_between(348, 290) & (saturation > 140)
     smooth = shrink(vivid & (colours.grain < 16), 32 / mpp)
-    for stroke in patches(wider_than(vivid, 100 / mpp)) if smooth.any() else ():
-        if smooth[stroke.box][stroke.mask].any():
-            any_pen[stroke.box] |= stroke.mask
+    if smooth.any():
+        any_pen |= touching(wider_than(vivid, 100 / mpp), smooth)
     return wider_than(green_or_cyan | blue | black | any_pen, MIN_MARK_UM / mpp)
 
 
@@ -72,8 +71,4 @@ def _between(shore: Mask, mark: Mask, reach: float) -> Mask:
 def _showing(grained: Mask, ink: Mask, shore: Mask) -> Mask:
     """Ink with the grain of tissue, where it joins visible tissue."""
     grainy = wider_than(bridge(grained, 4) & shrink(ink, 5), 10)
-    showing = np.zeros_like(ink)
-    for patch in patches(grow(grainy, 7)):
-        if (patch.mask & shore[patch.box]).any():
-            showing[patch.box] |= patch.mask
-    return showing & (grow(grainy, 1) | grow(shore, 7))
+    return touching(grow(grainy, 7), shore) & (grow(grainy, 1) | grow(shore, 7))

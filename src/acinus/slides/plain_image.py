@@ -9,6 +9,7 @@ import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from acinus.errors import SlideError
+from acinus.slides.failures import named_failures
 from acinus.slides.pixels import to_rgb
 from acinus.units import Rgb
 
@@ -47,19 +48,14 @@ def read_image(path: Path) -> Rgb:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            refuse_if_too_large_to_decode(*image.size)
-            yield image
-    except UnidentifiedImageError as error:
-        raise SlideError("The file is not a slide or image in a known format.") from error
-    except FileNotFoundError as error:
-        raise SlideError("The file does not exist.") from error
-    except Image.DecompressionBombError as error:
-        raise SlideError(f"The image is over the limit of {MAX_WHOLE_PIXELS:,} px.") from error
-    except PermissionError as error:
-        raise SlideError("There is no permission to read the file.") from error
-    except (SlideError, MemoryError):
-        raise
-    except Exception as error:  # damage can make a decoder raise anything
-        raise SlideError(f"The image is damaged or cut short ({error}).") from error
+    with named_failures("image"):
+        try:
+            with Image.open(path, formats=_FORMATS) as image:
+                refuse_if_too_large_to_decode(*image.size)
+                yield image
+        except UnidentifiedImageError as error:
+            raise SlideError("The file is not a slide or image in a known format.") from error
+        except Image.DecompressionBombError as error:
+            raise SlideError(f"The image is over the limit of {MAX_WHOLE_PIXELS:,} px.") from error
+        except MemoryError as error:
+            raise SlideError("There is not enough memory to decode the image.") from error

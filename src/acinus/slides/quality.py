@@ -42,9 +42,9 @@ def find_folds(rgb: Rgb, piece: Mask, mpp: float) -> Mask:
         if length < max(MIN_FOLD_LENGTH_UM / mpp, 4 * width) or width > widest:
             continue
         around = tuple(slice(max(0, s.start - 12), s.stop + 12) for s in band.box)
-        inside = np.zeros_like(piece)
-        inside[band.box] = band.mask
-        inside = inside[around]
+        inside = np.zeros_like(piece[around])
+        top, left = (own.start - wide.start for own, wide in zip(band.box, around, strict=True))
+        inside[top : top + band.mask.shape[0], left : left + band.mask.shape[1]] = band.mask
         beside = grow(inside, 8) & ~grow(inside, 2) & piece[around]
         if beside.any() and all(_darker(stain[around], inside, beside) for stain in stains):
             folds[around] |= grow(inside, 1) & piece[around]

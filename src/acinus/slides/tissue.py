@@ -15,7 +15,7 @@ from acinus.slides.pixels import resize
 from acinus.slides.quality import find_folds
 from acinus.slides.slide import Slide
 from acinus.slides.stain import check_colours
-from acinus.units import Bytes, Mask, Mpp, Rgb
+from acinus.units import Bytes, Mask, Mpp, Rgb, area_px
 
 MAP_MPP = 8.0
 MAX_MAP_PIXELS = 16_000_000
@@ -80,7 +80,7 @@ def find_tissue(slide: Slide, overview: Overview | None = None) -> TissueMap:
     overview = overview or read_overview(slide)
     mpp = Mpp(overview.mpp * overview.zoom)
     pixels, unread = _at_map_scale(overview)
-    per_mm2 = (1000 / mpp) ** 2
+    smallest_piece = area_px(MIN_PIECE_MM2, mpp)
 
     colours = Colours.of(pixels)
     stained = _stained(colours) & ~unread
@@ -96,10 +96,10 @@ def find_tissue(slide: Slide, overview: Overview | None = None) -> TissueMap:
     kinds[marks & (colours.value <= 2)] = Kind.BLACK
     pieces = []
     joined = bridge(tissue | under_pen, MAX_CRACK_UM / mpp)
-    for piece in patches(joined, MIN_PIECE_MM2 * per_mm2):
+    for piece in patches(joined, smallest_piece):
         box = piece.box
-        solid = fill_holes(piece.mask & (tissue[box] | under_pen[box]), MAX_LUMEN_MM2 * per_mm2)
-        if np.count_nonzero(solid) < MIN_PIECE_MM2 * per_mm2:
+        solid = fill_holes(piece.mask & (tissue[box] | under_pen[box]), area_px(MAX_LUMEN_MM2, mpp))
+        if np.count_nonzero(solid) < smallest_piece:
             continue
         kinds[box][solid] = Kind.TISSUE
         kinds[box][find_folds(colours.rgb[box], solid, mpp)] = Kind.FOLD
