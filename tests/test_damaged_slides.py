@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import simplejpeg
 import tifffile
-from made_slides import damage_tile, write_scn, write_tiff
+from made_slides import damage_tile, write_scn, write_svs, write_tiff
 from PIL import Image
 
 from acinus import analyse, open_slide
@@ -67,6 +67,15 @@ def test_a_missing_tile_is_not_glass_where_another_level_has_tissue(tmp_path, ca
             with pytest.raises(UnreadableError):
                 slide.read(2200, 1100, 100, 100)
     assert analyse(path, "phantom").status == ("graded" if level else "incomplete")
+
+
+@pytest.mark.parametrize(("page", "status"), [(0, "incomplete"), (2, "graded")])
+def test_an_aperio_files_missing_tiles_are_not_glass_either(tmp_path, cancer_pixels, page, status):
+    path = write_svs(tmp_path / "a.svs", cancer_pixels, np.zeros((90, 120, 3), np.uint8))
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        counts = tiff.pages[page].tags["TileByteCounts"]
+        counts.overwrite([0] * len(counts.value))
+    assert analyse(path, "phantom").status == status
 
 
 @pytest.mark.parametrize("share", [0, 0.00001, 0.0005, 0.5, 0.999])

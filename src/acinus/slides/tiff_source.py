@@ -46,8 +46,8 @@ class TiffSource:
 
     @property
     def all_jpeg(self) -> bool:
-        """Every tile of every level is present, and is JPEG that is decoded directly."""
-        return all(stored.jpeg_header and stored.complete for stored in self._stored)
+        """Every level is JPEG that is decoded directly."""
+        return all(stored.jpeg_header for stored in self._stored)
 
     def decode(self, level: int, column: int, row: int, reduction: int) -> Rgb:
         try:
@@ -105,7 +105,6 @@ class _StoredLevel:
         if (offsets + lengths).max() > self._file.size:
             raise SlideError("The file is cut short: copy or export it again.")
         self._offsets, self._lengths = offsets.reshape(shape), lengths.reshape(shape)
-        self.complete = bool(lengths.all())
 
         self._alpha = bool(_ALPHAS & set(page.extrasamples))
         self.jpeg_header = b""
