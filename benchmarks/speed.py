@@ -1,12 +1,10 @@
 """Time each interface against its floor, in one run. Leave the machine otherwise idle."""
 
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,23 +12,11 @@ import numpy as np
 import openslide
 import psutil
 from mosaics import data_folder, make_mosaics
+from timing import seconds
 
 import acinus
-from acinus.datasets.manifest import read_manifest
 from acinus.evaluation.predict import covering_windows
 from acinus.models.classifier import Classifier
-
-REPEATS = 3
-
-
-def seconds(work: Callable[[], object]) -> float:
-    """The median of a few runs."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def command(*arguments: object) -> subprocess.Popen[bytes]:
@@ -85,7 +71,10 @@ def time_grading(name: str, slides: list[Path], out: Path) -> None:
 
 def time_predicting(out: Path) -> None:
     tiles, classifier = data_folder() / "panda-tiles", acinus.load_model().classifier
-    count, side = len(read_manifest(tiles).samples), round(256 * 0.97 / classifier.network.mpp)
+    count, side = (
+        len(acinus.read_manifest(tiles).samples),
+        round(256 * 0.97 / classifier.network.mpp),
+    )
     windows = len(list(covering_windows(np.zeros((side, side, 3), "u1"), classifier.network)))
     taken = seconds(lambda: finish(command("predict", tiles, "--out", out)))
     report(f"`acinus predict`: {count} tiles", taken, network_seconds(classifier, count * windows))

@@ -13,21 +13,35 @@ if TYPE_CHECKING:
     from acinus.analysis.analyse import analyse as analyse
     from acinus.analysis.result import Analysis as Analysis
     from acinus.batch.grade import grade as grade
+    from acinus.datasets.check import check_data as check_data
     from acinus.datasets.phantom.slides import write_phantom as write_phantom
+    from acinus.datasets.read import read_manifest as read_manifest
+    from acinus.evaluation.compare import compare as compare
+    from acinus.evaluation.evaluate import evaluate as evaluate
     from acinus.evaluation.predict import predict as predict
+    from acinus.evaluation.result import Evaluation as Evaluation
     from acinus.export.outputs import write_outputs as write_outputs
     from acinus.models.folder import load_model as load_model
+    from acinus.slides.annotations.outlines import read_annotations as read_annotations
     from acinus.slides.slide import open_slide as open_slide
     from acinus.slides.tiles import tile_slide as tile_slide
+    from acinus.training.tile_sets import make_tiles as make_tiles
     from acinus.training.tiles import train_tiles as train_tiles
 
 _HOMES = {
     "Analysis": "analysis.result",
+    "Evaluation": "evaluation.result",
     "analyse": "analysis.analyse",
+    "check_data": "datasets.check",
+    "compare": "evaluation.compare",
+    "evaluate": "evaluation.evaluate",
     "grade": "batch.grade",
     "load_model": "models.folder",
+    "make_tiles": "training.tile_sets",
     "open_slide": "slides.slide",
     "predict": "evaluation.predict",
+    "read_annotations": "slides.annotations.outlines",
+    "read_manifest": "datasets.read",
     "tile_slide": "slides.tiles",
     "train_tiles": "training.tiles",
     "write_outputs": "export.outputs",

@@ -13,6 +13,17 @@ class TableError(UsageError):
     """A table cannot be read, or one of its rows is wrong."""
 
 
+class DataError(TableError):
+    """A data set has faults. Each line of the message names one kind."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__(*lines)
+        self.lines = lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
 class ModelError(UsageError):
     """A model folder is missing, damaged, too new or unfit for the job."""
 
@@ -35,6 +46,10 @@ class ScaleError(SlideError):
 
 class StainError(SlideError):
     """The slide is not brightfield H&E."""
+
+
+class AnnotationError(SlideError):
+    """A slide's annotations or mask cannot be read, or do not belong to it."""
 
 
 class UnreadableError(SlideError):

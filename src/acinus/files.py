@@ -1,4 +1,4 @@
-"""Writing files so that a kill never leaves half of one."""
+"""Reading text, and writing files so that a kill never leaves half of one."""
 
 import hashlib
 import os
@@ -17,6 +17,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def write_text(path: Path, text: str) -> None:

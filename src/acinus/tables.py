@@ -14,12 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from acinus.errors import TableError, UsageError
-from acinus.files import printable, write_text
+from acinus.files import printable, read_text, write_text
 
 SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"})
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 50
 _SPELLINGS = {"center": "centre"}
+# Excel saves its truth values in the language of its menus.
+_YES = {"true", "yes", "y", "1", "x", "wahr", "ja", "vrai", "oui", "verdadero", "vero", "waar"}
+_NO = {"false", "no", "n", "0", "falsch", "nein", "faux", "non", "falso", "onwaar"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -31,8 +34,12 @@ class Row:
     line: int
     cells: Mapping[str, str]
 
+    @property
+    def origin(self) -> str:
+        return f"{self.table}, row {self.line}"
+
     def error(self, cause: str) -> TableError:
-        return TableError(f"{self.table}, row {self.line}: {cause}.")
+        return TableError(f"{self.origin}: {cause}.")
 
     def text(self, column: str) -> str | None:
         return self.cells.get(column) or None
@@ -42,13 +49,25 @@ class Row:
         text = self.text(column)
         if text is None:
             return None
-        if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
+        if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?", text):
             raise self.error(f"{column} is {text!r}, which is not a number")
-        return float(text.replace(",", "."))
+        if not math.isfinite(value := float(text.replace(",", "."))):
+            raise self.error(f"{column} is {text!r}, which is too large")
+        return value
+
+    def flag(self, column: str) -> bool | None:
+        text = self.text(column)
+        if text is not None and text.casefold() not in _YES | _NO:
+            raise self.error(f"{column} is {text!r}; use true or false")
+        return None if text is None else text.casefold() in _YES
+
+    def first(self, *columns: str) -> str | None:
+        """The text of a column that goes by several names."""
+        return next(filter(None, map(self.text, columns)), None)
 
     def whole_number(self, column: str) -> int | None:
         value = self.number(column)
-        if value is not None and not (math.isfinite(value) and value.is_integer()):
+        if value is not None and not value.is_integer():
             raise self.error(f"{column} is {self.cells[column]!r}, which is not a whole number")
         return None if value is None else int(value)
 
@@ -60,8 +79,9 @@ class Row:
         return self.table.parent / text.replace("\\", "/")
 
 
-def read_table(path: Path, key: str = "path") -> list[Row]:
-    """The rows under the first line that names the `key` column."""
+def read_table(path: Path, key: str | Sequence[str] = "path") -> list[Row]:
+    """The rows under the first line that names the `key` column, or one of several."""
+    key = [column_name(name) for name in ([key] if isinstance(key, str) else key)]
     try:
         if path.stat().st_size > MAX_BYTES:
             raise _too_large(path)
@@ -72,15 +92,15 @@ def read_table(path: Path, key: str = "path") -> list[Row]:
         raise TableError(f"{path} is not a valid table: {error}.") from error
     start = _find_header(lines, key)
     if start is None:
-        raise TableError(f"{path} has no {key!r} column: is it a CSV, TSV or xlsx table?")
-    header = [_column_name(cell) for cell in lines[start]]
+        raise TableError(f"{path} has no {key[0]!r} column: is it a CSV, TSV or xlsx table?")
+    header = [column_name(cell) for cell in lines[start]]
     for name, count in Counter(filter(None, header)).items():
         if count > 1:
             raise TableError(f"{path} has {count} columns named {name!r}.")
     rows = []
     for line, raw in enumerate(lines[start + 1 :], start + 2):
         cells = [cell.strip() for cell in raw]
-        row = Row(path, line, dict(zip(header, cells, strict=False)))
+        row = Row(path, line, dict(zip(header, cells + [""] * len(header), strict=False)))
         if any(cells[len(header) :]):
             raise row.error("it has more cells than the header; quote cells that hold a separator")
         if any(cells):
@@ -117,28 +137,31 @@ def _cell(column: str, value: object) -> object:
     if not isinstance(value, str):
         return value
     # "./" defuses a file name and leaves it naming the same file.
-    guard = f".{os.sep}" if column == "path" else "'"
+    guard = f".{os.sep}" if column in ("path", "mask", "annotations") else "'"
     return printable(guard + value if value.startswith(_FORMULA_STARTS) else value)
+
+
+def unguarded(text: str) -> str:
+    """A cell as it was before `write_table` defused it."""
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
 
 
 def _too_large(path: Path) -> TableError:
     return TableError(f"{path} is over the limit of {MAX_BYTES // 2**20} MB for a table.")
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     name = re.sub(r"[\s-]+", "_", cell.strip().casefold())
     return _SPELLINGS.get(name, name)
 
 
-def _find_header(lines: Iterable[Sequence[str]], key: str) -> int | None:
+def _find_header(lines: Iterable[Sequence[str]], key: Sequence[str]) -> int | None:
     top = enumerate(islice(lines, MAX_TITLE_ROWS))
-    return next((index for index, line in top if key in map(_column_name, line)), None)
+    return next((index for index, line in top if set(key) & set(map(column_name, line))), None)
 
 
-def _text_lines(path: Path, key: str) -> list[list[str]]:
-    from bs4.dammit import UnicodeDammit
-
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+def _text_lines(path: Path, key: Sequence[str]) -> list[list[str]]:
+    text = read_text(path)
 
     def split(separator: str, strict: bool = False) -> Iterator[list[str]]:
         lines = io.StringIO(text, newline="")
@@ -160,7 +183,7 @@ def _as_shown(cell: Any) -> str:
     return "" if cell.value is None else str(cell.value)
 
 
-def _workbook_lines(path: Path, key: str) -> list[list[str]]:
+def _workbook_lines(path: Path, key: Sequence[str]) -> list[list[str]]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -177,5 +200,5 @@ def _workbook_lines(path: Path, key: str) -> list[list[str]]:
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise TableError(f"{path} is not a readable xlsx workbook: {error}.") from error
     if len(sheets) > 1:
-        raise TableError(f"{path} has {len(sheets)} sheets with a {key!r} column: keep one.")
+        raise TableError(f"{path} has {len(sheets)} sheets with a {key[0]!r} column: keep one.")
     return sheets[0] if sheets else []

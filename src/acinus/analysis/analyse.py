@@ -38,7 +38,7 @@ def analyse(
     if isinstance(slide, Slide) and mpp is not None:
         raise UsageError("The slide is already open: give mpp to open_slide instead.")
     with nullcontext(slide) if isinstance(slide, Slide) else open_slide(slide, mpp) as opened:
-        upsampling(opened.mpp, Mpp(model.patterns.network.mpp))
+        upsampling(opened.mpp, model.patterns.network.scale)
         overview = read_overview(opened, progress)
         tissue = find_tissue(opened, overview)
         patterns, tissue = map_patterns(opened, tissue, model.classifier, progress)
@@ -69,7 +69,7 @@ def assess(slide: Slide, tissue: TissueMap, patterns: PatternMap, model: Model) 
             mpp=slide.mpp,
             file_mpp=slide.file_mpp,
             origin=slide.origin,
-            upsampling=upsampling(slide.mpp, Mpp(model.patterns.network.mpp)),
+            upsampling=upsampling(slide.mpp, model.patterns.network.scale),
         ),
         acinus_version=__version__,
         tumour=tumour,

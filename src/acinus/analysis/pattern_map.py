@@ -70,7 +70,7 @@ def map_patterns(
     Also returns the tissue map with what this pass found to be blurred or unreadable.
     """
     network = classifier.network
-    mpp, size = Mpp(network.mpp), TilePixels(network.window_px)
+    mpp, size = network.scale, TilePixels(network.window_px)
     cell_um = network.stride_px * mpp
     shares = cell_shares(tissue.kinds == Kind.TISSUE, cell_um / tissue.mpp)
     chosen = shares >= MIN_CELL_TISSUE

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from acinus.cli import demo, grade, model, predict, train
-from acinus.errors import AcinusError, UsageError
+from acinus.cli import check, compare, demo, evaluate, grade, model, predict, tiles, train
+from acinus.errors import AcinusError, DataError, UsageError
 from acinus.version import __version__
 
 app = typer.Typer(
@@ -19,7 +19,11 @@ app = typer.Typer(
 )
 app.command()(grade.grade)
 app.command()(demo.demo)
+app.command()(check.check)
+app.command()(tiles.tiles)
 app.command()(predict.predict)
+app.command()(evaluate.evaluate)
+app.command()(compare.compare)
 app.add_typer(train.app, name="train")
 app.add_typer(model.app, name="model")
 
@@ -50,5 +54,6 @@ def main() -> None:
         cause = str(error)
         if isinstance(error, OSError) and error.strerror:
             cause = f"{error.strerror}: {error.filename}." if error.filename else error.strerror
-        typer.echo(f"Error: {plain(cause)}", err=True)
+        lines = error.lines if isinstance(error, DataError) else [cause]
+        typer.echo("Error: " + "\n".join(map(plain, lines)), err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

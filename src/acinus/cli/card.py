@@ -2,21 +2,13 @@
 
 from collections.abc import Iterator
 
-from rich.table import Column, Table
-
-from acinus.cli.terminal import console, plain
-from acinus.models.card import Card, Figure, PatternsPart
+from acinus.cli.terminal import print_topics
+from acinus.models.card import Card, PatternsPart
 from acinus.models.folder import Model
 
 
 def print_card(model: Model) -> None:
-    table = Table(Column(style="bold", no_wrap=True), Column(overflow="fold"), box=None)
-    table.show_header, last = False, ""
-    for topic, text in [*_lines(model.card), ("Hash", model.sha256), ("Folder", model.folder)]:
-        table.add_row("" if topic == last else topic, plain(text))
-        last = topic
-    out = console()
-    out.print(table, width=min(out.width, 110))
+    print_topics([*_lines(model.card), ("Hash", model.sha256), ("Folder", model.folder)])
 
 
 def _lines(card: Card) -> Iterator[tuple[str, str]]:
@@ -33,9 +25,12 @@ def _lines(card: Card) -> Iterator[tuple[str, str]]:
         for side, counts in card.training.tiles.items():
             yield "Tiles", f"{side}: {', '.join(f'{n} {name}' for name, n in counts.items())}"
         yield "Split", card.training.split
+        yield from (("Data", caution) for caution in card.training.cautions)
+        for ancestor in card.training.ancestors:
+            yield "Adapted from", f"{ancestor.name} ({ancestor.sha256[:12]})"
     for measurement in card.measurements:
         yield "Measured", measurement.protocol
-        yield from (("Measured", f"  {_figure(figure)}") for figure in measurement.figures)
+        yield from (("Measured", f"  {figure}") for figure in measurement.figures)
     yield from (("Credits", f"- {credit}") for credit in about.credits)
 
 
@@ -45,17 +40,15 @@ def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
     yield "Patterns", f"{', '.join(part.classes)}; probabilities are not calibrated"
     yield "Patterns", f"{network.backbone}{cut}; stain normalisation: {network.stain}"
     windows = f"{network.window_px} px windows every {network.stride_px} px"
+    if network.mpp is None:
+        yield "Patterns", f"images of any scale, resized to {network.window_px} px; not for slides"
+        return
     yield "Patterns", f"{windows} at {network.mpp:g} µm/px"
+    if not part.known_patterns:
+        return
     outlined = f"outlined from {rule.outline_confidence:g}, merged within {rule.merge_um:g} µm"
     yield "Minimum focus", f"{rule.area_mm2:g} mm² at confidence {rule.confidence:g}; {outlined}"
     upgrade = f"{rule.upgrade_area_mm2:g} mm² at confidence {rule.upgrade_confidence:g}"
     yield "Minimum focus", f"a higher pattern within a focus needs {upgrade}"
     fitted = f"fitted on {rule.fitted_on}" if rule.fitted_on else "not fitted: these are defaults"
     yield "Minimum focus", fitted
-
-
-def _figure(figure: Figure) -> str:
-    if figure.value is None:
-        return f"{figure.name}: not defined"
-    interval = "" if figure.low is None else f" ({figure.low:.3f} to {figure.high:.3f})"
-    return f"{figure.name}: {figure.value:.3f}{interval}"

@@ -1,8 +1,12 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from acinus.errors import UsageError
 
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
 RunnerOption = Annotated[
@@ -10,5 +14,45 @@ RunnerOption = Annotated[
     typer.Option(help="torch needs the train extra, and uses a GPU if there is one."),
 ]
 TileMppOption = Annotated[
-    float | None, typer.Option(help="µm per pixel of the images whose row gives none.")
+    float | None, typer.Option(help="µm per pixel of the files whose row gives none.")
 ]
+DataArgument = Annotated[
+    list[Path],
+    typer.Argument(help="Tables, public data sets, class folders, or folders of slides."),
+]
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="NAME=CLASS",
+        help="The class that a label or an annotation's name stands for, or ignore. Repeatable.",
+    ),
+]
+ExhaustiveOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--exhaustive/--not-exhaustive",
+        help="Whether all cancer in annotated slides is marked, so that the rest is benign.",
+        show_default=False,
+    ),
+]
+SkipFaultyOption = Annotated[
+    bool, typer.Option("--skip-faulty", help="Leave out faulty samples, and say so in the figures.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, help="For whatever is drawn at random.")]
+ScaleOption = Annotated[
+    Literal["patterns", "groups", "scores", "cancer"] | None,
+    typer.Option(help="Score as Gleason patterns, grade groups, summed scores, or cancer or not."),
+]
+
+
+def pairs(given: Sequence[str] | None, option: str = "--map") -> dict[str, str]:
+    """Repeated NAME=VALUE options. A name may hold = itself, as 3+4=7 does."""
+    found: dict[str, str] = {}
+    for text in given or ():
+        name, _, value = text.rpartition("=") if option == "--map" else text.partition("=")
+        if not name.strip() or "=" not in text:
+            raise UsageError(f"{option} takes NAME=VALUE, not {text!r}.")
+        if found.setdefault(name.strip(), value.strip()) != value.strip():
+            raise UsageError(f"{option} gives {name!r} two values.")
+    return found

@@ -11,7 +11,7 @@ MAX_FAILURES_SHOWN = 20
 
 
 def predict(
-    data: Annotated[Path, typer.Argument(help="A table with path and mpp columns, or its folder.")],
+    data: Annotated[Path, typer.Argument(help="A table, a data set, or a folder of images.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     model: ModelOption = "starter",
     mpp: TileMppOption = None,

@@ -1,12 +1,14 @@
 """Printing and progress. Users' text is never read as markup or as terminal codes."""
 
+import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
+from rich.table import Column, Table
 
 from acinus.progress import Progress
 
@@ -24,10 +26,35 @@ def plain(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda code: repr(code[0])[1:-1], str(text))
 
 
+def print_topics(lines: Iterable[tuple[str, object]]) -> None:
+    """Two columns, in which a topic is named only on its first line."""
+    table = Table(Column(style="bold", no_wrap=True), Column(overflow="fold"), box=None)
+    table.show_header, last = False, ""
+    for topic, text in lines:
+        table.add_row("" if topic == last else topic, plain(text))
+        last = topic
+    out = console()
+    out.print(table, width=min(out.width, 110))
+
+
+class _Notices(logging.Handler):
+    def __init__(self, out: Console) -> None:
+        super().__init__()
+        self._out = out
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._out.print(plain(record.getMessage()), soft_wrap=True)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar with the time left; where output goes to a file, a line every half minute."""
+    """A bar with the time left; where output goes to a file, a line every half minute.
+
+    What the work logs for the user is printed above it.
+    """
     errors = console(stderr=True)
+    logging.getLogger("acinus").handlers = [_Notices(errors)]
+    logging.getLogger("acinus").propagate = False
     columns = (
         bars.TextColumn("{task.description}"),
         bars.BarColumn(),

@@ -4,6 +4,8 @@ import re
 
 PATTERNS = (3, 4, 5)
 CLASSES = ("benign", "gleason3", "gleason4", "gleason5")
+CANCER = "cancer"
+"""The class of cancer whose pattern is not stated."""
 
 
 def class_named(name: str) -> str | None:

@@ -1,45 +1,73 @@
-"""The manifest: the one description of labelled or unlabelled images."""
+"""The manifest: the one description of labelled or unlabelled tiles and slides."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
-from acinus.clinical.patterns import class_named
-from acinus.errors import TableError
-from acinus.files import sha256_of
-from acinus.slides.discover import signature_of
-from acinus.slides.scale import row_mpp
-from acinus.tables import Row, read_table
 from acinus.units import Mpp
 
 Side: TypeAlias = Literal["train", "validation", "test"]
 
 FOLDER_TABLE = "tiles.csv"
-_SIDES: dict[str, Side] = {
+SIDE_NAMES: dict[str, Side] = {
     "train": "train",
     "training": "train",
     "val": "validation",
     "valid": "validation",
     "validation": "validation",
     "test": "test",
+    "testing": "test",
 }
 
 
-@dataclass(frozen=True)
+class Square(NamedTuple):
+    """A tile's place in a slide, in pixels of the finest level."""
+
+    x: int
+    y: int
+    side: int
+
+
+Key: TypeAlias = tuple[Path, Square | None]
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
+    """An image, a slide, or a square of either."""
+
     path: str
-    """As the table wrote it: the key that joins predictions to labels."""
+    """As the table wrote it: with the square, the key that joins predictions to labels."""
     file: Path
     mpp: Mpp | None = None
+    """Of the file."""
     label: str | None = None
     slide: str | None = None
     patient: str | None = None
     centre: str | None = None
     split: Side | None = None
     fold: int | None = None
+    duplicate_group: str | None = None
+    """Shared by samples that show the same tissue under different ids."""
+    square: Square | None = None
+    annotations: Path | None = None
+    mask: Path | None = None
+    exhaustive: bool | None = None
+    """Whether all the cancer in the slide is marked."""
+    gleason_score: str | None = None
+    """Of the slide: `3+4` or `benign`."""
+    grade_group: int | None = None
+    cribriform: bool | None = None
+    basis: str | None = None
+    """What the label or grade rests on, where that is not simply the data's own word."""
+    digest: str | None = field(default=None, compare=False)
+    """Of the file's content, once that has been read."""
     origin: str = field(default="", compare=False)
-    """The table and row, for messages."""
+    """The table and row, or the file, for messages."""
+
+    @property
+    def key(self) -> Key:
+        return self.file, self.square
 
     @property
     def ids(self) -> list[str]:
@@ -49,45 +77,43 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Fault:
+    kind: str
+    sample: Sample
+    cause: str
+    serious: bool = True
+    """A serious fault stops the work, unless the user asks for its sample to be left out."""
+
+    def __str__(self) -> str:
+        return f"{self.sample.origin}: {self.cause.removesuffix('.')}."
+
+
+@dataclass(frozen=True)
 class Manifest:
     samples: tuple[Sample, ...]
-    table_hashes: tuple[str, ...]
+    table_hashes: tuple[str, ...] = ()
+    """SHA-256 of each file that the labels came from."""
+    layout: str = "table"
+    faults: tuple[Fault, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What a reader of any figure from this data should know."""
 
+    @property
+    def sound(self) -> list[Sample]:
+        """The samples without a serious fault."""
+        faulty = {fault.sample.key for fault in self.faults if fault.serious}
+        return [sample for sample in self.samples if sample.key not in faulty]
 
-def read_manifest(*sources: str | Path, mpp: Mpp | None = None) -> Manifest:
-    """Read tables, or folders that hold a `tiles.csv`. `mpp` serves rows that give none."""
-    tables = [path / FOLDER_TABLE if path.is_dir() else path for path in map(Path, sources)]
-    for table in tables:
-        if signature_of(table) or (table.name == FOLDER_TABLE and not table.exists()):
-            raise TableError(
-                f"{table} is {'an image' if table.exists() else 'missing'}: list the images in a "
-                "table with path and mpp columns, and give that."
-            )
-    samples = tuple(sample_of(row, mpp) for table in tables for row in read_table(table))
-    return Manifest(samples, tuple(map(sha256_of, tables)))
-
-
-def refuse_any(samples: Iterable[Sample], fault: str) -> None:
-    """Raise one error that names the first faulty row and counts the others."""
-    found = list(samples)
-    if found:
-        more = f" ({len(found) - 1} more rows have this fault)" if len(found) > 1 else ""
-        raise TableError(f"{found[0].origin}: {fault.format(found[0])}{more}.")
-
-
-def sample_of(row: Row, mpp: Mpp | None = None) -> Sample:
-    label, split = row.text("label"), row.text("split")
-    if split and split.casefold() not in _SIDES:
-        raise row.error(f"split is {split!r}; use train, validation or test")
-    return Sample(
-        file=row.file("path"),
-        path=row.cells["path"],
-        mpp=row_mpp(row) or mpp,
-        label=label and (class_named(label) or label),
-        slide=row.text("slide"),
-        patient=row.text("patient"),
-        centre=row.text("centre"),
-        split=_SIDES[split.casefold()] if split else None,
-        fold=row.whole_number("fold"),
-        origin=f"{row.table}, row {row.line}",
-    )
+    def changed(
+        self,
+        samples: Iterable[Sample] | None = None,
+        faults: Iterable[Fault] = (),
+        notes: Iterable[str] = (),
+    ) -> Self:
+        """With other samples, and with more faults and notes."""
+        return replace(
+            self,
+            samples=self.samples if samples is None else tuple(samples),
+            faults=(*self.faults, *faults),
+            notes=tuple(dict.fromkeys((*self.notes, *notes))),
+        )

@@ -1,34 +1,48 @@
 """Grouped, stratified splits. No patient or slide is ever on two sides."""
 
-import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
-import numpy as np
 from pydantic import Field, model_validator
-from scipy.cluster.hierarchy import DisjointSet
 
+from acinus.datasets.dealing import deal
+from acinus.datasets.groups import grouping, groups_of
 from acinus.datasets.manifest import Sample, Side
-from acinus.errors import LeakError, TableError
+from acinus.datasets.seen import Seen
+from acinus.errors import LeakError, TableError, UsageError
 from acinus.records import Record
+from acinus.wording import count
 
 SIDES: tuple[Side, ...] = ("train", "validation", "test")
+MIN_GROUPS_TO_VALIDATE = 5
+"""A fold with fewer groups to train on gives none of them up for validation."""
+LEAKING = "split tile by tile on request: patients and slides LEAK, and every figure is inflated"
+T = TypeVar("T")
 
 
 class SplitSettings(Record):
     """A `split` column decides first, then the folds named here, then the shares."""
 
+    official: bool | None = None
+    """True demands the data's own split, and False ignores it and its folds."""
+    folds: int | None = Field(default=None, ge=2, le=100)
+    """Cross-validate with this many."""
     validation_fold: int | None = None
     test_fold: int | None = None
-    validation_share: float = Field(default=0.15, gt=0, le=0.4)
-    test_share: float = Field(default=0.15, ge=0, le=0.4)
+    validation_share: float = Field(default=0.15, ge=0, le=0.4)
+    test_share: float = Field(default=0.15, ge=0, le=0.5)
+    by_tile: bool = False
+    """Ignore patients and slides, as some papers do. It leaks, and every figure says so."""
 
     @model_validator(mode="after")
-    def _folds_differ(self) -> Self:
+    def _folds_agree(self) -> Self:
         if self.test_fold is not None and self.test_fold == self.validation_fold:
             raise ValueError("the validation fold and the test fold must differ")
+        if self.folds and (self.test_fold, self.validation_fold) != (None, None):
+            raise ValueError("cross-validation scores every fold, so none can be named")
         return self
 
 
@@ -45,92 +59,159 @@ class Split:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
 
-def groups_of(samples: Sequence[Sample]) -> list[str]:
-    """Each sample's group: its patient, else its slide, else itself. Shared ids join groups."""
-    ids = [sample.ids or [f"image {sample.file}"] for sample in samples]
-    joined = DisjointSet(name for names in ids for name in names)
-    for names in ids:
-        joined.merge(names[0], names[-1])
-    return [joined[names[0]] for names in ids]
+@dataclass(frozen=True)
+class Design:
+    """The split of a run's own model and, under cross-validation, that of each fold's."""
+
+    final: Split
+    folds: dict[int, Split]
 
 
-def hashed_ids(samples: Sequence[Sample]) -> list[str]:
-    """What a model stores to recognise its own patients and slides without naming them."""
-    names = {name for sample in samples for name in sample.ids}
-    return sorted(hashlib.sha256(name.encode()).hexdigest()[:16] for name in names)
+def named_split(name: str) -> dict[str, Any]:
+    """The settings that `official`, `80:20` or `5-fold` stands for."""
+    cleared = {"folds": None, "validation_fold": None, "test_fold": None}
+    if name.casefold() == "official":
+        return cleared | {"official": True}
+    if match := re.fullmatch(r"(\d{1,3})[- ]?folds?", name.casefold()):
+        return cleared | {"folds": int(match[1])}
+    if (match := re.fullmatch(r"(\d\d)[:/](\d\d?)", name)) and sum(map(int, match.groups())) == 100:
+        return cleared | {"official": False, "test_share": int(match[2]) / 100}
+    raise UsageError(f"The split is {name!r}: use official, shares such as 80:20, or 5-fold.")
 
 
-def split_samples(samples: Sequence[Sample], settings: SplitSettings, seed: int = 0) -> Split:
-    groups = groups_of(samples)
-    sides = _stated_sides(samples, groups, settings)
-    # Beside samples that have ids, those without could leak, so they are only ever trained on.
-    identified = any(sample.ids for sample in samples)
-    free: dict[str, list[Sample]] = defaultdict(list)
-    for sample, group in zip(samples, groups, strict=True):
-        if sides.get(group, "train") == "train" and (sample.ids or not identified):
-            free[group].append(sample)
-
-    how = ["as stated in the table"] if sides else []
-    shares: dict[Side, float] = {}
-    if not sides:
-        shares["test"] = settings.test_share
-    if "validation" not in sides.values():
-        shares["validation"] = settings.validation_share
-        how.append(f"stratified at random with seed {seed}")
-        sides |= _deal(free, {"train": 1 - sum(shares.values()), **shares}, seed)
-
-    parts: dict[Side, list[Sample]] = {side: [] for side in SIDES}
-    for sample, group in zip(samples, groups, strict=True):
-        parts[sides.get(group, "train")].append(sample)
-    if not parts["train"] or not parts["validation"]:
-        raise TableError("There are too few patients or slides to both train and validate.")
-    method = f"{', then '.join(how)}; {_grouping(samples)}"
-    return Split(parts["train"], parts["validation"], parts["test"], method)
+def design_splits(
+    samples: Sequence[Sample], settings: SplitSettings, seed: int = 0, seen: Seen | None = None
+) -> Design:
+    """`seen` is what the starting model learnt from: it can be trained on, and never scored."""
+    pool = _Pool(samples, settings, seed, seen or Seen())
+    return pool.cross_validation(settings.folds) if settings.folds else Design(pool.held_out(), {})
 
 
-def _stated_sides(
-    samples: Sequence[Sample], groups: Sequence[str], settings: SplitSettings
-) -> dict[str, Side]:
-    folds: dict[int | None, Side] = {}
-    folds[settings.validation_fold], folds[settings.test_fold] = "validation", "test"
-    folds.pop(None, None)
-    for fold in folds.keys() - {sample.fold for sample in samples}:
-        raise TableError(f"No row is in fold {fold}, which the recipe names for {folds[fold]}.")
-    sides: dict[str, Side] = {}
-    for sample, group in zip(samples, groups, strict=True):
-        by_fold = folds.get(sample.fold, "train") if folds and sample.fold is not None else None
-        side = sample.split or by_fold
-        if side and sides.setdefault(group, side) != side:
-            raise LeakError(f"{sample.origin}: {group} is in both {sides[group]} and {side}.")
-    return sides
+def assign_folds(samples: Sequence[Sample], folds: int, seed: int = 0) -> list[Sample]:
+    """The samples, each with the fold that scores it. One that is never scored has none."""
+    if not 2 <= folds <= 100:
+        raise UsageError(f"There must be 2 to 100 folds, not {folds}.")
+    design = design_splits(samples, SplitSettings(folds=folds, validation_share=0), seed)
+    fold_of = {s.key: fold for fold, split in design.folds.items() for s in split.test}
+    return [replace(sample, fold=fold_of.get(sample.key)) for sample in samples]
 
 
-def _deal(groups: dict[str, list[Sample]], shares: dict[Side, float], seed: int) -> dict[str, Side]:
-    """Give each group, the largest first, to the side that most lacks its classes."""
-    names = list(groups)
-    labels = sorted({str(sample.label) for members in groups.values() for sample in members})
-    counts = np.zeros((len(names), len(labels)))
-    for row, name in enumerate(names):
-        for sample in groups[name]:
-            counts[row, labels.index(str(sample.label))] += 1
-    counts /= counts.sum(axis=0)
-    sides = [side for side, share in shares.items() if share]
-    wanted = np.array([shares[side] for side in sides])[:, None]
-    held = np.zeros((len(sides), len(labels)))
-    dealt: dict[str, Side] = {}
-    shuffled = np.random.default_rng(seed).permutation(len(names))
-    for row in sorted(shuffled, key=lambda row: -counts[row].max()):
-        # The side that would be least full halfway through taking the group.
-        side = int(np.argmin((held + counts[row] / 2) / wanted @ counts[row]))
-        held[side] += counts[row]
-        dealt[names[row]] = sides[side]
-    return dealt
+class _Pool:
+    def __init__(
+        self, samples: Sequence[Sample], settings: SplitSettings, seed: int, seen: Seen
+    ) -> None:
+        self.samples, self.settings, self.seed = samples, settings, seed
+        self.stated = settings.official is not False and not settings.by_tile
+        if settings.official and not any(sample.split for sample in samples):
+            raise TableError("The data has no official split: choose another --split.")
+        groups = map(str, range(len(samples))) if settings.by_tile else groups_of(samples)
+        self.groups = list(groups)
+        self.members: dict[str, list[Sample]] = defaultdict(list)
+        for sample, group in zip(samples, self.groups, strict=True):
+            self.members[group].append(sample)
+        self.seen = {g for g, met in zip(self.groups, seen.among(samples), strict=True) if met}
+        # Beside samples that have ids, those without could leak, so they are only ever trained on.
+        identified = not settings.by_tile and any(sample.ids for sample in samples)
+        self.free = {
+            group: members
+            for group, members in self.members.items()
+            if group not in self.seen and (not identified or any(s.ids for s in members))
+        }
 
+    def held_out(self) -> Split:
+        sides = self._stated_sides()
+        self._refuse_seen([group for group, side in sides.items() if side != "train"])
+        how = ["as stated in the data"] if sides else []
+        shares: dict[Side, float] = {} if sides else {"test": self.settings.test_share}
+        if "validation" not in sides.values():
+            shares["validation"] = self.settings.validation_share
+        if any(shares.values()):
+            how.append(f"stratified at random with seed {self.seed}")
+            if test := shares.get("test"):
+                how[-1] = f"{100 - 100 * test:.0f}:{100 * test:.0f}, {how[-1]}"
+            sides |= self._dealt(sides, shares)
+        split = self._split(sides, ", then ".join(how) or "all for training")
+        if not split.train or any(share and not split.sides[s] for s, share in shares.items()):
+            raise self._too_few("train, validate and test")
+        return split
 
-def _grouping(samples: Sequence[Sample]) -> str:
-    identified = [sample for sample in samples if sample.ids]
-    if not identified:
-        return "no patient or slide ids, so patients and slides may leak"
-    if all(sample.patient for sample in identified):
-        return "grouped by patient"
-    return "grouped by slide, so patients may leak"
+    def cross_validation(self, wanted: int) -> Design:
+        tested: dict[str, Side] = {g: s for g, s in self._stated_sides().items() if s == "test"}
+        folds, how = self._folds(wanted, tested)
+        self._refuse_seen([*tested, *folds])
+        splits = {}
+        for fold in sorted(set(folds.values())):
+            sides: dict[str, Side] = {g: "test" for g, own in folds.items() if own == fold}
+            if len(folds) - len(sides) >= MIN_GROUPS_TO_VALIDATE:
+                sides |= self._dealt(sides | tested, {"validation": self.settings.validation_share})
+            split = self._split(sides, f"fold {fold} of {how}", without=tested)
+            splits[fold] = replace(split, test=[replace(s, fold=fold) for s in split.test])
+        return Design(self._split(tested, how), splits)
+
+    def _folds(self, wanted: int, tested: dict[str, Side]) -> tuple[dict[str, int], str]:
+        pairs = zip(self.samples, self.groups, strict=True)
+        own = [None if group in tested or not self.stated else s.fold for s, group in pairs]
+        stated = len(set(own) - {None})
+        if stated == wanted:
+            return self._one_each(own, "folds "), f"{wanted} folds as stated in the data"
+        free = {group: members for group, members in self.free.items() if group not in tested}
+        if len(free) < wanted:
+            raise self._too_few(f"fill {wanted} folds")
+        how = f"{wanted} folds stratified at random with seed {self.seed}"
+        if len(free) == wanted:
+            how = f"{wanted} folds that each leave one group out"
+        how += f", in place of the data's own {stated}" * bool(stated)
+        return deal(free, dict.fromkeys(range(wanted), 1.0), self.seed), how
+
+    def _stated_sides(self) -> dict[str, Side]:
+        if not self.stated:
+            return {}
+        folds: dict[int | None, Side] = {}
+        folds[self.settings.validation_fold], folds[self.settings.test_fold] = "validation", "test"
+        folds.pop(None, None)
+        for fold in folds.keys() - {sample.fold for sample in self.samples}:
+            raise TableError(f"No row is in fold {fold}, which the recipe names for {folds[fold]}.")
+        by_fold = [
+            folds.get(s.fold, "train") if folds and s.fold is not None else None
+            for s in self.samples
+        ]
+        return self._one_each(
+            [s.split or side for s, side in zip(self.samples, by_fold, strict=True)]
+        )
+
+    def _one_each(self, places: Sequence[T | None], noun: str = "") -> dict[str, T]:
+        """Each group's place, from its samples'."""
+        found: dict[str, T] = {}
+        for sample, group, place in zip(self.samples, self.groups, places, strict=True):
+            if place is not None and found.setdefault(group, place) != place:
+                raise LeakError(
+                    f"{sample.origin}: {group} is in both {noun}{found[group]} and {place}. Put "
+                    "that right, or set the data's own split aside with --split 80:20."
+                )
+        return found
+
+    def _dealt(self, sides: dict[str, Side], shares: dict[Side, float]) -> dict[str, Side]:
+        free = {g: members for g, members in self.free.items() if sides.get(g, "train") == "train"}
+        return deal(free, {"train": 1 - sum(shares.values()), **shares}, self.seed)
+
+    def _split(self, sides: dict[str, Side], how: str, without: Any = ()) -> Split:
+        parts: dict[Side, list[Sample]] = {side: [] for side in SIDES}
+        for sample, group in zip(self.samples, self.groups, strict=True):
+            if group not in without:
+                parts[sides.get(group, "train")].append(sample)
+        kept = LEAKING if self.settings.by_tile else grouping(self.samples)
+        if self.seen:
+            how += f"; {count(len(self.seen), 'group')} known to the starting model only train"
+        return Split(parts["train"], parts["validation"], parts["test"], f"{how}; {kept}")
+
+    def _refuse_seen(self, scored: Sequence[str]) -> None:
+        if leaked := [group for group in scored if group in self.seen]:
+            raise LeakError(
+                f"{self.members[leaked[0]][0].origin}: {leaked[0]} would be scored, and the "
+                "starting model learnt from it. --split 80:20 keeps all that it knows for training."
+            )
+
+    def _too_few(self, job: str) -> TableError:
+        known = f", beside {len(self.seen)} that the starting model knows" * bool(self.seen)
+        found = f"{count(len(self.free), 'group')}{known}"
+        return TableError(f"There are too few patients or slides to {job}: {found}.")

@@ -1,32 +1,65 @@
-"""Confidence intervals that respect patients and slides."""
+"""Confidence intervals that respect patients and slides: a bootstrap over groups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from acinus.models.card import Figure
-from acinus.units import Ints
+from acinus.evaluation.metrics import Metrics
+from acinus.evaluation.scored import Scored
+from acinus.records import Record
+from acinus.threads import in_order
+from acinus.units import Floats
 
-DRAWS = 1000
+DRAWS = 2000
+MIN_DEFINED = 0.9
+_BLOCK_VALUES = 2**19
+"""Samples × draws that are worked on at once: few enough to stay in the processor's cache."""
 
 
-def with_interval(
-    name: str, metric: Callable[[Ints], float | None], groups: Sequence[str], seed: int = 0
-) -> Figure:
-    """`metric` of all rows, with a 95% interval from resampling whole groups.
+class Estimate(Record):
+    value: float | None
+    """None is "not defined", as for a class that the data lacks."""
+    low: float | None = None
+    high: float | None = None
 
-    `metric` takes row numbers. There is no interval where it is undefined in over a tenth of the
-    draws: the figure then rests on a group or two.
+
+def resample(sets: Sequence[Scored], seed: int, draws: int = DRAWS) -> list[dict[str, Floats]]:
+    """Each set's metrics: first as they are, then in each draw. All sets share their draws."""
+    groups, metrics = sets[0].group_count, [Metrics(scored) for scored in sets]
+    width = max(8, _BLOCK_VALUES // len(sets[0].samples))
+    rng = np.random.default_rng(seed)
+
+    def drawn(count: int) -> Floats:
+        picks = rng.integers(groups, size=(count, groups)) * count + np.arange(count)[:, None]
+        return np.bincount(picks.ravel(), minlength=groups * count).reshape(groups, count) * 1.0
+
+    def measure(weights: Floats) -> list[dict[str, Floats]]:
+        return [measured(weights) for measured in metrics]
+
+    counts = (min(width, draws - start) for start in range(0, draws, width))
+    blocks = [measure(np.ones((groups, 1))), *in_order(measure, map(drawn, counts))]
+    return [
+        {name: np.concatenate([block[name] for block in own]) for name in own[0]}
+        for own in zip(*blocks, strict=True)
+    ]
+
+
+def estimate(values: Floats, groups: int) -> Estimate:
+    """The first value, with the middle 95% of the others.
+
+    There is no interval where over a tenth of the draws leave the figure undefined: it then rests
+    on a group or two.
     """
-    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    rows, rng = np.arange(len(groups)), np.random.default_rng(seed)
-    value = metric(rows)
-    if value is None or len(sizes) < 2:
-        return Figure(name=name, value=value)
-    times_drawn = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), DRAWS)
-    draws = [metric(rows.repeat(times[group_of_row])) for times in times_drawn]
-    defined = [draw for draw in draws if draw is not None]
-    if len(defined) < 0.9 * DRAWS:
-        return Figure(name=name, value=round(value, 4))
-    low, high = np.percentile(defined, [2.5, 97.5]).round(4)
-    return Figure(name=name, value=round(value, 4), low=low, high=high)
+    value, draws = values[0], values[1:]
+    if not np.isfinite(value):
+        return Estimate(value=None)
+    defined = draws[np.isfinite(draws)]
+    if groups < 3 or len(defined) < max(1, MIN_DEFINED * len(draws)):
+        return Estimate(value=round(value, 6))
+    low, high = np.percentile(defined, [2.5, 97.5]).round(6)
+    return Estimate(value=round(value, 6), low=low, high=high)
+
+
+def estimates(scored: Scored, seed: int = 0, draws: int = DRAWS) -> dict[str, Estimate]:
+    [found] = resample([scored], seed, draws)
+    return {name: estimate(values, scored.group_count) for name, values in found.items()}

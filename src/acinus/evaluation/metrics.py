@@ -1,22 +1,147 @@
-"""Metrics in NumPy. A figure that the data cannot define is None, never 0."""
+"""Metrics in NumPy, for many resamplings at once. What the data cannot define is NaN, never 0.
+
+Every metric takes a column of weights for each resampling, with a row for each group, and gives
+one value a column. A column of ones gives the plain figure.
+"""
 
 import numpy as np
+from scipy import sparse
 
-from acinus.units import Floats, Mask
+from acinus.evaluation.scored import Scored
+from acinus.units import Floats, Ints, Mask
 
-
-def auc(positive: Mask, scores: Floats) -> float | None:
-    """Area under the ROC curve: how often a positive outscores a negative, ties counting half."""
-    positive, scores = np.asarray(positive, bool), np.asarray(scores)
-    if not np.isfinite(scores).all():
-        raise ValueError("scores must be finite")
-    hits, misses = scores[positive], np.sort(scores[~positive])
-    if not len(hits) or not len(misses):
-        return None
-    twice_below = np.searchsorted(misses, hits, "left") + np.searchsorted(misses, hits, "right")
-    return float(twice_below.sum() / (2 * len(hits) * len(misses)))
+CALIBRATION_BINS = 10
 
 
-def recall(actual: Mask, called: Mask) -> float | None:
-    """The share of the actual cases that were called."""
-    return float(called[actual].mean()) if actual.any() else None
+class Metrics:
+    """All the figures of one set of predictions."""
+
+    def __init__(self, scored: Scored) -> None:
+        self._scale, classes = scored.scale, len(scored.scale.classes)
+        self._present = np.isin(range(classes), scored.truth)
+        self._cells = _tally(scored.truth * classes + scored.called, classes**2, scored)
+        self._rankings: dict[int, Ranking] = {}
+        self._finding = None
+        if (scores := scored.scores) is not None:
+            self._finding = Ranking(scored.truth > 0, scores, scored)
+        self._gaps = self._brier = None
+        if (found := scored.probabilities) is not None:
+            for index in np.flatnonzero(self._present).tolist():
+                self._rankings[index] = Ranking(scored.truth == index, found[:, index], scored)
+            confidence, right = found.max(axis=1), found.argmax(axis=1) == scored.truth
+            bins = calibration_bins(confidence)
+            self._gaps = _tally(bins, CALIBRATION_BINS, scored, right - confidence)
+            errors = ((found - np.eye(classes)[scored.truth]) ** 2).sum(axis=1)
+            self._brier = _tally(np.zeros_like(bins), 1, scored, errors)
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def __call__(self, weights: Floats) -> dict[str, Floats]:
+        names, present = self._scale.classes, self._present
+        # Truth × call × resampling.
+        cells = (self._cells @ weights).astype(float).reshape(len(names), len(names), -1)
+        total, actual, called = cells.sum(axis=(0, 1)), cells.sum(axis=1), cells.sum(axis=0)
+        hits = np.einsum("iid->id", cells)
+        defined = np.where(actual > 0, 1, np.nan)
+        by_class = {
+            "recall": hits / actual,
+            "precision": hits / called * defined,
+            "f1": 2 * hits / (actual + called) * defined,
+            "specificity": (total - actual - called + hits) / (total - actual) * defined,
+        }
+        if self._rankings:
+            by_class["auc"], by_class["average_precision"] = np.full((2, *hits.shape), np.nan)
+            for index, ranking in self._rankings.items():
+                by_class["auc"][index], by_class["average_precision"][index] = ranking(weights)
+
+        found = {"accuracy": hits.sum(axis=0) / total}
+        found["balanced_accuracy"] = by_class["recall"][present].mean(axis=0)
+        # A class that is present and never called must lower the mean, and not drop out of it.
+        averaged = by_class | {"precision": np.nan_to_num(by_class["precision"]) * defined}
+        found |= {f"macro_{name}": v[present].mean(axis=0) for name, v in averaged.items()}
+        distance = np.abs(np.subtract.outer(*[np.arange(len(names))] * 2))
+        found["kappa"] = _kappa(cells, distance > 0)
+        if self._scale.ordered:
+            found["qwk"] = _kappa(cells, distance**2)
+        if self._scale.finding:
+            found |= _two_by_two(cells, 1)
+            found["coarse_accuracy"] = (cells[0, 0] + cells[1:, 1:].sum(axis=(0, 1))) / total
+        if self._finding:
+            (
+                found["cancer_auc" if self._scale.finding == "cancer" else "auc"],
+                found["average_precision"],
+            ) = self._finding(weights)
+        if self._scale.kind == "groups":
+            found |= {f"{name}_group2": v for name, v in _two_by_two(cells, 2).items()}
+        if self._gaps is not None and self._brier is not None:
+            found["calibration_error"] = np.abs(self._gaps @ weights).sum(axis=0) / total
+            found["brier_score"] = (self._brier @ weights)[0] / total
+        for kind, values in by_class.items():
+            found |= {f"{kind}[{name}]": v for name, v in zip(names, values, strict=True)}
+        return found
+
+
+class Ranking:
+    """Area under the ROC curve, and average precision.
+
+    Both need only how many negatives outscore, or tie with, each positive. So the samples are
+    sorted once, and tallied by group at the positives' scores.
+    """
+
+    def __init__(self, positive: Mask, scores: Floats, scored: Scored) -> None:
+        levels = np.unique(-scores[positive])
+        self._levels = count = len(levels)
+        level = np.searchsorted(levels, -scores)
+        tied = np.append(levels, np.nan)[level] == -scores
+        self._hits = _tally(level, count + 1, scored, positive)
+        self._misses = _tally(level, count + 1, scored, ~positive)
+        self._ties = _tally(level, count + 1, scored, ~positive & tied)
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def __call__(self, weights: Floats) -> tuple[Floats, Floats]:
+        hits = self._hits @ weights
+        hits_so_far, misses_so_far = _running(hits.copy()), _running(self._misses @ weights)
+        positives, negatives = hits_so_far[-1].astype(float), misses_so_far[-1].astype(float)
+        outscored = _dot(hits, misses_so_far)
+        if self._ties.nnz:
+            outscored -= _dot(hits, self._ties @ weights) / 2
+        misses_so_far += hits_so_far
+        hits_so_far /= np.maximum(misses_so_far, 1, out=misses_so_far)
+        both = np.where(negatives > 0, 1, np.nan)
+        return 1 - outscored / (positives * negatives), _dot(hits, hits_so_far) / positives * both
+
+
+def calibration_bins(confidence: Floats) -> Ints:
+    """Bins of equal width, each closed at its upper edge."""
+    return np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], confidence)
+
+
+def _tally(
+    rows: Ints, count: int, scored: Scored, values: Floats | Mask | None = None
+) -> sparse.csr_array:
+    """Rows × groups: the sum of `values`, or the number of samples, in each."""
+    sums = np.ones(len(rows)) if values is None else values.astype(float)
+    tally = sparse.csr_array((sums, (rows, scored.groups)), (count, scored.group_count))
+    tally.eliminate_zeros()
+    return tally
+
+
+def _running(values: Floats) -> Floats:
+    return np.cumsum(values, axis=0, out=values)
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    return np.einsum("ld,ld->d", first, second)
+
+
+def _kappa(cells: Floats, costs: Ints | Mask) -> Floats:
+    by_chance = np.einsum("id,ij,jd->d", cells.sum(axis=1), costs, cells.sum(axis=0))
+    return 1 - np.einsum("ijd,ij->d", cells, costs) * cells.sum(axis=(0, 1)) / by_chance
+
+
+def _two_by_two(cells: Floats, first: int) -> dict[str, Floats]:
+    """With the classes from `first` on as the positive ones."""
+    positive, negative = cells[first:].sum(axis=0), cells[:first].sum(axis=0)
+    return {
+        "sensitivity": positive[first:].sum(axis=0) / positive.sum(axis=0),
+        "specificity": negative[:first].sum(axis=0) / negative.sum(axis=0),
+    }

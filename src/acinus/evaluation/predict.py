@@ -1,22 +1,25 @@
-"""Class probabilities for the images of a manifest."""
+"""Class probabilities for the tiles of a manifest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from acinus.datasets.images import fit_stains, load_sample
-from acinus.datasets.manifest import Sample, read_manifest, refuse_any
-from acinus.errors import SlideError
+from acinus.datasets.images import Images
+from acinus.datasets.layouts.table import cells_of
+from acinus.datasets.manifest import Sample
+from acinus.datasets.read import Data, read_manifest
+from acinus.errors import SlideError, TableError
 from acinus.models.card import Network
 from acinus.models.classifier import Classifier
 from acinus.models.folder import DEFAULT_MODEL, Model, load_model
 from acinus.progress import Progress, silent
-from acinus.slides.scale import HOW_TO_STATE, stated_mpp
+from acinus.slides.formats import is_whole_slide
+from acinus.slides.scale import HOW_TO_STATE
 from acinus.tables import check_replaceable, write_table
-from acinus.units import Floats, Mpp, Rgb
+from acinus.units import Floats, Rgb
 
 
 @dataclass(frozen=True)
@@ -25,54 +28,62 @@ class Predictions:
     classes: Sequence[str]
     probabilities: Floats
     """Samples × classes; NaN in the rows that failed."""
-    failures: dict[int, str]
+    failures: Mapping[int, str]
     """Why an image could not be used, by its position in `samples`."""
 
     def write(self, path: str | Path) -> None:
         """A failed image keeps its row, with empty cells."""
         columns = [f"p_{name}" for name in self.classes]
-        rows: list[dict[str, object]] = [{"path": sample.path} for sample in self.samples]
+        rows = list(map(cells_of, self.samples))
         for index, found in enumerate(self.probabilities):
             if index not in self.failures:
                 rows[index]["prediction"] = self.classes[found.argmax()]
                 rows[index].update(zip(columns, (f"{p:.7g}" for p in found), strict=True))
-        write_table(Path(path), ["path", "prediction", *columns], rows)
+        place = ["x", "y", "side_px"] * any(sample.square for sample in self.samples)
+        write_table(Path(path), ["path", "prediction", *columns, *place], rows)
 
 
 def predict(
-    data: str | Path,
+    data: Data,
     model: str | Path | Model = DEFAULT_MODEL,
     *,
     out: str | Path | None = None,
     mpp: float | None = None,
     progress: Progress = silent,
 ) -> Predictions:
-    """Classify each image of a manifest, and write `out`. `mpp` serves the rows that give none."""
-    samples = read_manifest(data, mpp=stated_mpp(mpp)).samples
-    refuse_any((s for s in samples if s.mpp is None), f"there is no pixel size; {HOW_TO_STATE}")
+    """Classify each tile of a manifest, and write `out`. `mpp` serves the rows that give none."""
+    samples, model = read_manifest(data, mpp=mpp).samples, load_model(model)
+    for sample in samples:
+        if sample.square is None and sample.mpp is None and model.patterns.network.mpp:
+            cause = f"there is no pixel size; {HOW_TO_STATE}"
+            if is_whole_slide(sample.file):
+                cause = "this is a whole slide; grade it, or cut it with acinus tiles first"
+            raise TableError(f"{sample.origin}: {cause}.")
     if out:
         check_replaceable(Path(out), ["path", "prediction"])
-    predictions = classify_samples(samples, load_model(model).classifier, progress)
+    predictions = classify_samples(samples, model.classifier, progress)
     if out:
         predictions.write(out)
     return predictions
 
 
 def classify_samples(
-    samples: Sequence[Sample], classifier: Classifier, progress: Progress = silent
+    samples: Sequence[Sample],
+    classifier: Classifier,
+    progress: Progress = silent,
+    images: Images | None = None,
 ) -> Predictions:
     """An image's probabilities are the mean over the windows that cover it."""
-    network, failures = classifier.network, {}
-    mpp = Mpp(network.mpp)
-    stains = fit_stains(samples, mpp) if network.stain == "macenko" else None
+    images, failures = images or Images(classifier.network), {}
+    stains, loaded = images.fit_stains(samples), images.stream(samples)
 
     def windows() -> Iterator[tuple[int, Rgb]]:
-        for index, sample in enumerate(samples):
-            try:
-                yield from ((index, w) for w in covering_windows(load_sample(sample, mpp), network))
-            except SlideError as error:
-                failures[index] = str(error)
-            progress("Classifying", index + 1, len(samples))
+        for done, (index, found) in enumerate(loaded, 1):
+            if isinstance(found, SlideError):
+                failures[index] = str(found)
+            else:
+                yield from ((index, w) for w in covering_windows(found, classifier.network))
+            progress("Classifying", done, len(samples))
 
     sums, stream = np.zeros((len(samples), len(classifier.classes))), windows()
     while batch := list(islice(stream, classifier.batch_size)):
@@ -80,7 +91,8 @@ def classify_samples(
         found = classifier(pixels, [stains[owner] if stains else None for owner in owners])
         np.add.at(sums, list(owners), found)
     sums[list(failures)] = np.nan
-    return Predictions(samples, classifier.classes, sums / sums.sum(axis=1)[:, None], failures)
+    probabilities = sums / sums.sum(axis=1)[:, None]
+    return Predictions(samples, classifier.classes, probabilities, dict(sorted(failures.items())))
 
 
 def covering_windows(image: Rgb, network: Network) -> Iterator[Rgb]:

@@ -10,7 +10,7 @@ from acinus.models.card import Network
 from acinus.models.runner import Runner
 from acinus.units import Floats, Rgb
 
-_BATCH_PIXELS = 2**18
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**18, 2**22
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,11 @@ class Classifier:
     network: Network
     classes: tuple[str, ...]
     run: Runner
+    batch_pixels: int = CPU_BATCH_PIXELS
 
     @property
     def batch_size(self) -> int:
-        return max(1, _BATCH_PIXELS // self.network.window_px**2)
+        return max(1, self.batch_pixels // self.network.window_px**2)
 
     def __call__(self, windows: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
         """Class probabilities of each window. `stains` hold their slides' Macenko matrices."""

@@ -16,6 +16,7 @@ from acinus.records import read_versioned
 
 CARD_FILE = "model.json"
 PATTERNS_FILE = "patterns.onnx"
+HISTORY_FILE = "history.csv"
 SHIPPED = Path(__file__).with_name("shipped")
 DEFAULT_MODEL = "starter"
 
@@ -38,19 +39,18 @@ class Model:
         classes = self.patterns.classes
         if "benign" not in classes or not set(classes) <= set(CLASSES):
             raise ModelError(f"A model of {', '.join(classes)} cannot grade prostate biopsies.")
+        _ = self.patterns.network.scale
 
     @cached_property
     def classifier(self) -> Classifier:
         weights = (self.folder / PATTERNS_FILE).read_bytes()
         if self.runner == "torch":
-            from acinus.models.torch_runner import torch_runner
+            from acinus.models.torch_runner import stored_classifier
 
-            run = torch_runner(weights, self.patterns)
-        else:
-            from acinus.models.onnx_runner import onnx_runner
+            return stored_classifier(weights, self.patterns)
+        from acinus.models.onnx_runner import onnx_runner
 
-            run = onnx_runner(weights)
-        return Classifier(self.patterns.network, self.patterns.classes, run)
+        return Classifier(self.patterns.network, self.patterns.classes, onnx_runner(weights))
 
 
 def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "onnx") -> Model:

@@ -2,23 +2,30 @@
 
 import torch
 
-from acinus.models.card import PatternsPart
-from acinus.models.runner import Arrays, Runner
+from acinus.models.card import Network, PatternsPart
+from acinus.models.classifier import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, Classifier
+from acinus.models.runner import Arrays
 from acinus.models.weights import load_classifier
 from acinus.nets.device import choose_device
-from acinus.nets.tile_classifier import Probabilities
+from acinus.nets.tile_classifier import Probabilities, TileClassifier
 
 
-def torch_runner(weights: bytes, part: PatternsPart) -> Runner:
-    return module_runner(Probabilities(load_classifier(weights, part)).to(choose_device()).eval())
+def stored_classifier(
+    weights: bytes, part: PatternsPart, device: torch.device | None = None
+) -> Classifier:
+    module = load_classifier(weights, part).to(device or choose_device()).eval()
+    return live_classifier(module, part.network, part.classes)
 
 
-def module_runner(module: Probabilities) -> Runner:
-    device = next(module.parameters()).device
+def live_classifier(
+    module: TileClassifier, network: Network, classes: tuple[str, ...]
+) -> Classifier:
+    device, probabilities = module.mean.device, Probabilities(module)
 
     @torch.inference_mode()
     def run(inputs: Arrays) -> Arrays:
         tensors = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
-        return {"probabilities": module(**tensors).cpu().numpy()}
+        return {"probabilities": probabilities(**tensors).cpu().numpy()}
 
-    return run
+    pixels = CPU_BATCH_PIXELS if device.type == "cpu" else GPU_BATCH_PIXELS
+    return Classifier(network, classes, run, pixels)

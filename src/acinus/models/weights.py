@@ -23,6 +23,11 @@ from acinus.nets.tile_classifier import Probabilities, TileClassifier
 _HALF = ":float16"
 
 
+def build_classifier(network: Network, classes: int, *, pretrained: bool = False) -> TileClassifier:
+    shape = network.backbone, network.stages, network.window_px, network.normalise
+    return TileClassifier(*shape, classes, pretrained=pretrained)
+
+
 def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
     module = Probabilities(copy.deepcopy(classifier)).cpu().eval()
     inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
@@ -49,7 +54,7 @@ def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
 
 
 def load_classifier(weights: bytes, part: PatternsPart) -> TileClassifier:
-    classifier = TileClassifier(part.network.backbone, part.network.stages, len(part.classes))
+    classifier = build_classifier(part.network, len(part.classes))
     stored = {
         t.name.removesuffix(_HALF): t for t in onnx.load_from_string(weights).graph.initializer
     }

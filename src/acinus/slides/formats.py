@@ -1,6 +1,6 @@
 """Choosing a reader by what a file holds, whatever it is called."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import openslide
@@ -14,6 +14,20 @@ from acinus.slides.openslide_source import OpenSlideSource
 from acinus.slides.source import Source
 from acinus.slides.tiff_layout import read_layout
 from acinus.slides.tiff_source import TiffSource, is_direct
+
+_PLAIN_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp"})
+_LARGEST_IMAGE_PIXELS = 100_000_000
+
+
+def is_whole_slide(path: Path) -> bool:
+    """A pyramid or a huge TIFF, as opposed to a picture that one label can describe."""
+    if path.suffix.lower() in _PLAIN_SUFFIXES:
+        return False
+    with suppress(SlideError), closing(open_source(path)) as source:
+        finest = source.levels[0]
+        huge = finest.width * finest.height > _LARGEST_IMAGE_PIXELS
+        return huge or len(source.levels) > 1 or isinstance(source, OpenSlideSource)
+    return False
 
 
 def open_source(path: Path) -> Source:

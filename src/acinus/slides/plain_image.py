@@ -31,12 +31,12 @@ def refuse_if_too_large_to_decode(width: int, height: int) -> None:
 
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height, from the header alone."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         return image.size
 
 
 def read_image(path: Path) -> Rgb:
-    with _opened(path) as image:
+    with opened_image(path) as image:
         if image.format == "JPEG" and image.mode == "RGB":
             # Pillow passes over damaged JPEG data in silence; this decoder refuses it.
             return simplejpeg.decode_jpeg(path.read_bytes(), strict=True)
@@ -47,7 +47,7 @@ def read_image(path: Path) -> Rgb:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened_image(path: Path) -> Iterator[Image.Image]:
     with named_failures("image"):
         try:
             with Image.open(path, formats=_FORMATS) as image:

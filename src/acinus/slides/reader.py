@@ -1,6 +1,5 @@
 """Cutting many rectangles out of a slide, decoding each stored tile once, in threads."""
 
-import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,11 +12,13 @@ from acinus.errors import UnreadableError
 from acinus.slides.pixels import GLASS, resize
 from acinus.slides.plan import ReadPlan, plan_read
 from acinus.slides.source import Source
+from acinus.threads import THREADS
 from acinus.units import Floats, Ints, Mask, Mpp, Rgb, TilePixels
 
-THREADS = min(8, os.cpu_count() or 1)
 UNREAD_GREY = 128
 _READ_AHEAD_PIXELS = 2**23
+_FEW_TILES = 9
+"""So few are decoded sooner than threads can be started for them."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ def read_regions(
         yield from ((index, region.result()) for index, region in waiting)
 
 
+def read_region(source: Source, plan: ReadPlan, corner: Ints) -> Region:
+    cutter = _Cutter(source, plan)
+    start = cutter.starts(corner)[0].tolist()
+    if len(cutter.places(start)) > _FEW_TILES:
+        return next(read_regions(source, plan, corner))[1]
+    return cutter.read(start)
+
+
 class _Cutter:
     """The geometry of one plan. Pairs are (across, down), in decoded pixels."""
 
@@ -102,8 +111,10 @@ class _Cutter:
         scale, size = Mpp(self.plan.downsample[0]), (TilePixels(width), TilePixels(height))
         plan = plan_read(self.source.levels[: self.plan.level], Mpp(1), scale, size)
         finer = _Cutter(self.source, plan)
-        start = finer.starts(corner * self.plan.downsample)[0].tolist()
-        return finer.cut(start, {place: finer.decode(place) for place in finer.places(start)})
+        return finer.read(finer.starts(corner * self.plan.downsample)[0].tolist())
+
+    def read(self, start: list[int]) -> Region:
+        return self.cut(start, {place: self.decode(place) for place in self.places(start)})
 
     def cut(self, start: list[int], stored: Mapping[tuple[int, int], Region]) -> Region:
         width, height = self.plan.decoded_size

@@ -1,5 +1,7 @@
 """Random views of a tile that keep its tissue and change everything else about it."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -15,7 +17,7 @@ _UNMIX = np.linalg.inv(_STAINS)
 
 
 def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
-    view = _turn_and_crop(image, size, settings.zoom, rng)
+    view = _turn_and_crop(image, size, settings, rng)
     if settings.stain:
         view = _recolour(view, settings.stain, rng)
     if rng.random() < settings.edges:
@@ -31,18 +33,24 @@ def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rg
     return view
 
 
-def _turn_and_crop(image: Rgb, size: int, zoom: float, rng: Generator) -> Rgb:
-    image = np.rot90(image[:: rng.choice([1, -1])], int(rng.integers(4)))
-    sides = np.array(image.shape[1::-1])
-    scale = (1 + zoom) ** rng.uniform(-1, 1)
-    slack = np.maximum(sides - size / scale, 0) / 2
-    centre = (sides - 1) / 2 + rng.uniform(-slack, slack)
-    turn = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(-45, 45) * rng.integers(2), scale)
-    turn[:, 2] += (size - 1) / 2 - centre
-    # Cubic, since linear interpolation would make training tiles softer than a slide's.
-    return cv2.warpAffine(
-        image, turn, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+def _turn_and_crop(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
+    """Half the turns are by right angles. Without zoom, those move pixels and change none."""
+    flip, quarters, odd, angle, zoom, *place = rng.random(7).tolist()
+    scale = (1 + settings.zoom) ** (2 * zoom - 1)
+    angle = math.pi / 2 * (int(4 * quarters) + (angle - 0.5) * (odd < 0.5)) * settings.turns
+    cos, sin, mirror = (
+        math.cos(angle) / scale,
+        math.sin(angle) / scale,
+        1 - 2 * (flip < 0.5) * settings.turns,
     )
+    turn = np.array([[cos * mirror, sin, 0], [-sin * mirror, cos, 0]])
+    for row, side, share in zip(turn, image.shape[1::-1], place, strict=True):
+        corner = round((side - size) / 2 + max(side - size / scale, 0) * (share - 0.5))
+        row[2] = corner + (size - 1) / 2 * (1 - row[0] - row[1])
+    exact = scale == 1 and abs(cos * sin) < 1e-9
+    # Cubic, since linear interpolation would make training tiles softer than a slide's.
+    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if exact else cv2.INTER_CUBIC)
+    return cv2.warpAffine(image, turn, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT)
 
 
 def _recolour(view: Rgb, strength: float, rng: Generator) -> Rgb:

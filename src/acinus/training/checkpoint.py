@@ -2,6 +2,8 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from safetensors.torch import save_file
 
 from acinus.errors import UsageError
 from acinus.files import replacing
+from acinus.wording import some
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 FORMAT_VERSION = 1
@@ -31,7 +34,7 @@ class Position:
 class Checkpoint:
     path: Path
     settings: dict[str, Any]
-    """All that decides the weights. A run resumes only where these are unchanged."""
+    """All that decides the weights, stored so that a rerun can be checked against them."""
     network: torch.nn.Module
     optimiser: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
@@ -55,21 +58,10 @@ class Checkpoint:
         if not self.path.exists():
             return Position()
         parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
-        try:
-            with safe_open(self.path, "pt") as file:
-                notes = json.loads(file.metadata()["acinus"])
-                for key in file.keys():  # noqa: SIM118 (not a dict)
-                    owner, name = key.split("/")
-                    parts[owner][name] = file.get_tensor(key).clone()
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise UsageError(f"{self.path} is damaged: remove it to start again.") from error
-        if notes["format_version"] > FORMAT_VERSION:
-            raise UsageError(f"{self.path} is from a later release: upgrade Acinus.")
-        if changes := _changes(notes["settings"], self.settings):
-            raise UsageError(
-                f"{self.path.parent} was started with other settings ({'; '.join(changes)}): "
-                "restore them to resume, or choose another --out."
-            )
+        with _opened(self.path) as (file, notes):
+            for key in file.keys():  # noqa: SIM118 (not a dict)
+                owner, name = key.split("/")
+                parts[owner][name] = file.get_tensor(key).clone()
         self.network.load_state_dict(parts.pop("network"))
         state = {int(index): tensors for index, tensors in parts.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
@@ -78,8 +70,37 @@ class Checkpoint:
         return Position(**notes["position"])
 
 
-def _changes(old: Any, new: Any, name: str = "") -> list[str]:
+def stored_settings(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    with _opened(path) as (_, notes):
+        return notes["settings"]
+
+
+def refuse_changes(run: Path, old: Any, new: Any, defaults: Any) -> None:
+    """A setting that is newer than the run had its default there."""
+    if changes := _changes(old, new, defaults):
+        raise UsageError(
+            f"{run} was started with other settings ({some(changes, 4)}): "
+            "restore them to resume, or choose another --out."
+        )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
+    try:
+        with safe_open(path, "pt") as file:
+            notes = json.loads(file.metadata()["acinus"])
+            if notes["format_version"] > FORMAT_VERSION:
+                raise UsageError(f"{path} is from a later release: upgrade Acinus.")
+            yield file, notes
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{path} is damaged: remove it to start again.") from error
+
+
+def _changes(old: Any, new: Any, usual: Any, name: str = "") -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
-        pairs = ((old.get(key), new.get(key), f"{name}.{key}") for key in old | new)
+        old = (usual or {}) | old
+        pairs = ((old.get(k), new.get(k), (usual or {}).get(k), f"{name}.{k}") for k in old | new)
         return [change for pair in pairs for change in _changes(*pair)]
     return [] if old == new else [f"{name[1:]} was {old}, and is now {new}"]

@@ -10,9 +10,9 @@ import numpy as np
 from acinus.analysis.measure import map_pieces, measure_piece, pool_tumour
 from acinus.analysis.pattern_map import map_patterns
 from acinus.analysis.result import Tumour
-from acinus.clinical.gleason import group_of, parse_score
 from acinus.clinical.patterns import PATTERNS
-from acinus.datasets.manifest import Sample, sample_of
+from acinus.datasets.layouts.table import graded, sample_of
+from acinus.datasets.manifest import Sample
 from acinus.errors import SlideError, TableError
 from acinus.models.card import MinimumFocus
 from acinus.models.classifier import Classifier
@@ -79,7 +79,7 @@ def fit_minimum_focus(
     rule = best(rules, slides, _finding_cost, "Fitting the minimum focus")
     cancers = [slide for slide in slides if slide.group]
     # One cell must never be enough to upgrade, unless a cell is over the largest minimum allowed.
-    cell_mm2 = (classifier.network.stride_px * classifier.network.mpp / 1000) ** 2
+    cell_mm2 = (classifier.network.stride_px * classifier.network.scale / 1000) ** 2
     areas = [area for area in AREAS_MM2 if area > cell_mm2] or [max(AREAS_MM2)]
     rules = [
         rule.model_copy(update={"upgrade_confidence": confidence, "upgrade_area_mm2": area})
@@ -123,13 +123,8 @@ def _grading_cost(slide: GradedSlide, tumour: Tumour | None, spots: bool) -> flo
 
 
 def _group(row: Row) -> int:
-    if score := row.text("gleason_score"):
-        try:
-            return group_of(parse_score(score))
-        except ValueError as error:
-            raise row.error(str(error)) from error
-    group = row.whole_number("isup_grade" if "isup_grade" in row.cells else "grade_group")
-    if group is None or not 0 <= group <= 5:
+    group = graded(sample_of(row), row)[0].grade_group
+    if group is None:
         raise row.error("it needs a gleason_score, or a grade_group from 0 to 5")
     return group
 

@@ -1,17 +1,22 @@
 """Recipes: small TOML files of settings over the shared training code."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from acinus.datasets.slide_labels import Tiling
 from acinus.datasets.splits import SplitSettings
 from acinus.errors import UsageError
+from acinus.files import read_text
 from acinus.models.card import About, Network
 from acinus.records import Record, explain
 
 RECIPES = Path(__file__).with_name("recipes")
 DEFAULT_RECIPE = "default"
+Fields: TypeAlias = dict[str, Any]
 
 
 class Schedule(Record):
@@ -27,8 +32,8 @@ class Schedule(Record):
 
 
 class Augmentation(Record):
-    """Turns and flips are always on: tissue has no "up"."""
-
+    turns: bool = True
+    """Turns and flips: tissue has no "up"."""
     stain: float = Field(default=1.0, ge=0, le=2)
     """Strength of the changes in stain and scanner colour."""
     zoom: float = Field(default=0.2, ge=0, le=0.5)
@@ -41,25 +46,46 @@ class Augmentation(Record):
 class TileRecipe(Record):
     about: About = About()
     network: Network = Network()
+    classes: Literal["prostate", "any"] = "prostate"
+    """With prostate, a label that is not benign tissue or a Gleason pattern is a fault."""
     pretrained: bool = True
     """Start from the backbone's published weights, downloaded from huggingface.co."""
     balance: float = Field(default=0.5, ge=0, le=1)
-    """0 draws tiles as they come; 1 draws each class, and each slide in it, equally often."""
+    """0 draws each tile once an epoch; 1 draws each class, and each slide in it, equally often."""
     label_smoothing: float = Field(default=0.02, ge=0, lt=1)
+    tiling: Tiling = Tiling()
     split: SplitSettings = SplitSettings()
     schedule: Schedule = Schedule()
     augmentation: Augmentation = Augmentation()
 
 
-def load_recipe(recipe: str | Path, **schedule: int | None) -> TileRecipe:
-    """Read a shipped recipe by name, or a file. Values in `schedule` replace the recipe's."""
+def read_recipe(recipe: str | Path) -> Fields:
+    """What a shipped recipe of this name, or a file, states."""
     names = sorted(path.stem for path in RECIPES.glob("*.toml"))
     path = RECIPES / f"{recipe}.toml" if recipe in names else Path(recipe)
     if not path.is_file():
         raise UsageError(f"{recipe} is neither a shipped recipe ({', '.join(names)}) nor a file.")
     try:
-        fields = TileRecipe(**tomllib.loads(path.read_text("utf-8-sig"))).model_dump()
-        fields["schedule"] |= {name: value for name, value in schedule.items() if value is not None}
-        return TileRecipe(**fields)
+        return tomllib.loads(read_text(path))
     except ValueError as error:
-        raise UsageError(f"The recipe {recipe} is wrong at {explain(error)}.") from error
+        raise UsageError(f"The recipe {recipe} is not valid TOML: {error}.") from error
+
+
+def overlaid(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
+    """With settings replaced by their dotted names."""
+    fields = dict(fields)
+    for name, value in changes.items():
+        section, dot, setting = name.partition(".")
+        stated = fields.get(section)
+        fields[section] = (
+            {**(stated if isinstance(stated, dict) else {}), setting: value} if dot else value
+        )
+    return fields
+
+
+def checked(fields: Fields, recipe: object = None) -> TileRecipe:
+    try:
+        return TileRecipe.model_validate(fields)
+    except ValueError as error:
+        where = f"The recipe {recipe}, with the options given," if recipe else "The recipe"
+        raise UsageError(f"{where} is wrong at {explain(error)}.") from error

@@ -1,140 +1,115 @@
-"""`acinus train tiles`: from labelled tiles to a model folder."""
+"""`acinus train tiles`: from labelled tiles or annotated slides to a model folder."""
 
-import hashlib
-import zlib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from acinus.clinical.patterns import CLASSES
-from acinus.datasets.images import load_sample
-from acinus.datasets.manifest import Sample, read_manifest, refuse_any
-from acinus.datasets.splits import Split, groups_of, hashed_ids, split_samples
-from acinus.errors import LeakError, SlideError, TableError, UsageError
-from acinus.evaluation.predict import classify_samples
-from acinus.evaluation.tile_figures import tile_figures
+from acinus.datasets.contents import with_digests
+from acinus.datasets.faults import log
+from acinus.datasets.layouts.table import COLUMNS
+from acinus.datasets.read import Data, read_manifest
+from acinus.datasets.seen import Seen
+from acinus.datasets.splits import Design, design_splits
+from acinus.errors import LeakError, TableError, UsageError
+from acinus.evaluation.outputs import check_only_ours
 from acinus.extras import require_train_extra
-from acinus.models.card import Card, Measurement, MinimumFocus, PatternsPart, Training
-from acinus.models.classifier import Classifier
-from acinus.models.folder import CARD_FILE, Model, save_model
-from acinus.models.onnx_runner import onnx_runner
+from acinus.models.folder import CARD_FILE, Model, load_model, save_model
 from acinus.progress import Progress, silent
-from acinus.slides.scale import stated_mpp
+from acinus.tables import check_replaceable
 from acinus.training.focus import fit_minimum_focus, read_graded_slides
-from acinus.training.recipe import DEFAULT_RECIPE, load_recipe
-from acinus.units import Mpp
-from acinus.version import __version__
+from acinus.training.tile_data import KEPT_GB, TileData, prepare_tiles
+from acinus.training.tile_plan import plan_run
 
 
 def train_tiles(
-    data: str | Path | Sequence[str | Path],
+    data: Data,
     out: str | Path,
-    recipe: str | Path = DEFAULT_RECIPE,
+    recipe: str | Path | None = None,
     *,
+    start_from: str | Path | Model | None = None,
+    backbone: str | None = None,
+    split: str | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    exhaustive: bool | None = None,
+    settings: Mapping[str, Any] | None = None,
     mpp: float | None = None,
+    class_map: Mapping[str, str] | None = None,
+    skip_faulty: bool = False,
     focus_slides: str | Path | None = None,
     device: str = "auto",
+    memory_gb: float = KEPT_GB,
     progress: Progress = silent,
 ) -> Model:
-    """Train a tile classifier into `out`, or go on with the run that is there."""
+    """Train a tile classifier into `out`, or go on with the run that is there.
+
+    `settings` replace the recipe's by their dotted names, as in `{"schedule.batch_size": 64}`.
+    """
     require_train_extra("Training")
-    from acinus.models.weights import export_classifier
     from acinus.nets.device import choose_device
     from acinus.training.checkpoint import CHECKPOINT_FILE
-    from acinus.training.loop import fit
-    from acinus.training.tile_task import TileTask
+    from acinus.training.tile_figures import SPLIT_FILE, measure_run, write_split
+    from acinus.training.tile_run import TileRun
 
     out, chosen = Path(out), choose_device(device)
+    parent = load_model(start_from) if start_from else None
     if (out / CARD_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
         raise UsageError(f"{out} already holds a model: choose another --out.")
-    plan = load_recipe(recipe, epochs=epochs, seed=seed)
-    sources = [data] if isinstance(data, str | Path) else data
-    manifest = read_manifest(*sources, mpp=stated_mpp(mpp))
-    split = split_samples(manifest.samples, plan.split, plan.schedule.seed)
-    classes = _classes(manifest.samples, split)
+    check_only_ours(out)
+    check_replaceable(out / SPLIT_FILE, COLUMNS)
+    options = {"schedule.epochs": epochs, "schedule.seed": seed, "tiling.exhaustive": exhaustive}
+    changes = {name: value for name, value in options.items() if value is not None}
+    plan = plan_run(recipe, parent, backbone, split, changes | dict(settings or {}))
     slides = read_graded_slides(Path(focus_slides)) if focus_slides else []
-    seen = [*split.train, *split.validation, *(slide.sample for slide in slides)]
-    if set(hashed_ids(seen)) & set(hashed_ids(split.test)):
+
+    manifest = read_manifest(data, mpp=mpp, class_map=class_map)
+    tiles = prepare_tiles(
+        manifest,
+        plan,
+        class_map,
+        fit_scale=not parent,
+        skip_faulty=skip_faulty,
+        memory_gb=memory_gb,
+        out=out,
+        progress=progress,
+    )
+    known = Seen.by_model(parent.card, tiles.manifest) if parent else Seen()
+    design = design_splits(tiles.manifest.samples, plan.split, plan.schedule.seed, known)
+    _check_classes(tiles, design)
+    fitted_on = with_digests(slide.sample for slide in slides)
+    if any(Seen.in_samples(fitted_on).among(design.final.test)):
         raise LeakError(f"{focus_slides} holds patients or slides of the test side.")
-    out.mkdir(parents=True, exist_ok=True)
+    if slides and (tiles.scale.kind != "patterns" or tiles.images.network.mpp is None):
+        raise UsageError(
+            "--focus-slides is for models of Gleason patterns with a known pixel size."
+        )
+    run = TileRun(out, plan, tiles, design, parent, known, chosen, progress)
+    run.check_resumable()
+    log.warning(f"Split: {design.final.method}.")
+    write_split(out, design)
 
-    # The card's wording and the stride do not shape the weights, so they may change on resuming.
-    settings = plan.model_dump(mode="json", exclude={"about": True, "network": {"stride_px"}})
-    tiles = _check_images(split, Mpp(plan.network.mpp), progress)
-    task = TileTask(split, classes, plan, chosen)
-    fit(task, plan.schedule, out, settings | {"the tiles' checksum": tiles}, chosen, progress)
-
-    # Everything from here on measures the weights as they are stored.
-    weights = export_classifier(task.network, plan.network)
-    classifier = Classifier(plan.network, classes, onnx_runner(weights))
-    card = Card(
-        about=plan.about.model_copy(update={"name": plan.about.name or out.resolve().name}),
-        patterns=PatternsPart(
-            network=plan.network,
-            classes=classes,
-            minimum_focus=(
-                fit_minimum_focus(slides, classifier, progress) if slides else MinimumFocus()
-            ),
-            weights_sha256=hashlib.sha256(weights).hexdigest(),
-        ),
-        training=Training(
-            acinus_version=__version__,
-            settings=settings,
-            table_hashes=manifest.table_hashes,
-            split=split.method,
-            tiles={side: _counts(samples) for side, samples in split.sides.items() if samples},
-            seen_ids=tuple(hashed_ids(seen)),
-        ),
-        measurements=tuple(
-            _measure(side, split.sides[side], classifier, progress)
-            for side in ("test", "validation")
-            if split.sides[side]
-        ),
+    out_of_fold = run.out_of_fold() if design.folds else None
+    weights = run.train(
+        design.final, out, "Training the final model" if design.folds else "Training"
+    )
+    classifier = run.classifier(weights)
+    card = run.card(
+        design.final,
+        weights,
+        name=run.name,
+        focus=fit_minimum_focus(slides, classifier, progress) if slides else None,
+        also_seen=fitted_on,
+        measurements=measure_run(run, classifier, out_of_fold),
     )
     return save_model(out, card, weights)
 
 
-def _classes(samples: Sequence[Sample], split: Split) -> tuple[str, ...]:
-    refuse_any((s for s in samples if s.label is None), "there is no label")
-    unknown = f"the label {{0.label!r}} is not one of {', '.join(CLASSES)}"
-    refuse_any((s for s in samples if s.label not in CLASSES), unknown)
-    learnt = {sample.label for sample in split.train}
-    unseen = "no training tile has the label {0.label}"
-    refuse_any((s for s in samples if s.label not in learnt), unseen)
-    if "benign" not in learnt or len(learnt) < 2:
-        raise TableError("Training needs both benign tiles and tiles of a Gleason pattern.")
-    return tuple(name for name in CLASSES if name in learnt)
-
-
-def _check_images(split: Split, mpp: Mpp, progress: Progress) -> str:
-    """Read every image once, so that a bad one stops the run now. Returns a checksum of all."""
-    samples = [(side, sample) for side, members in split.sides.items() for sample in members]
-    checksum, faults = 0, []
-    for done, (side, sample) in enumerate(samples, 1):
-        try:
-            facts = f"{side} {sample.label} {sample.ids}".encode()
-            checksum = zlib.crc32(load_sample(sample, mpp).tobytes() + facts, checksum)
-        except SlideError as error:
-            faults.append(f"{sample.origin}: {error}")
-        progress("Checking tiles", done, len(samples))
-    if faults:
-        more = f" {len(faults) - 1} more images cannot be used either." if len(faults) > 1 else ""
-        raise TableError(faults[0] + more)
-    return f"{checksum:08x}"
-
-
-def _counts(samples: Sequence[Sample]) -> dict[str, int]:
-    return dict(sorted(Counter(str(sample.label) for sample in samples).items()))
-
-
-def _measure(
-    side: str, samples: Sequence[Sample], classifier: Classifier, progress: Progress
-) -> Measurement:
-    found = classify_samples(samples, classifier, progress).probabilities
-    protocol = (
-        f"{side.capitalize()} side: {len(samples)} tiles in {len(set(groups_of(samples)))} groups, "
-        "each tile the mean of its windows; 95% intervals by bootstrap over groups"
-    )
-    return Measurement(protocol=protocol, figures=tile_figures(samples, found, classifier.classes))
+def _check_classes(tiles: TileData, design: Design) -> None:
+    """A model must not offer a class that it never saw."""
+    learnt = {sample.label for sample in design.final.train}
+    for sample in tiles.manifest.samples:
+        if sample.label not in learnt:
+            raise TableError(
+                f"{sample.origin}: no training tile has the label {sample.label}. Add some, or "
+                f"leave the class out with --map {sample.label}=ignore."
+            )

@@ -1,0 +1,80 @@
+"""How much of a training step the network gets, with the real loader and with none.
+
+Steps on batches that are already in memory alternate with steps on the loader's own, so whatever
+loading costs counts: waiting, and also the cores and cache that it takes from the network.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+
+import torch
+from mosaics import data_folder, make_mosaics
+
+import acinus
+from acinus.datasets.splits import Split
+from acinus.nets.device import choose_device
+from acinus.progress import silent
+from acinus.training.loop import Step
+from acinus.training.tile_data import KEPT_GB, prepare_tiles
+from acinus.training.tile_plan import plan_run
+from acinus.training.tile_task import TileTask
+
+ROUNDS = 5
+ROUND_S = 1.5
+
+
+def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = True) -> None:
+    """Without `kept`, every tile is read from its file, as in a set too large for memory."""
+    device = choose_device()
+    plan = plan_run(recipe, None, None, None, {"pretrained": False, "schedule.epochs": 10_000})
+    options = {"fit_scale": True, "skip_faulty": False, "out": out, "progress": silent}
+    tiles = prepare_tiles(
+        acinus.read_manifest(data), plan, None, memory_gb=KEPT_GB * kept, **options
+    )
+    task = TileTask(tiles, Split(list(tiles.manifest.samples), [], [], ""), plan)
+    task.network.to(device).train()
+    step, loader = Step(task, plan.schedule, device), task.batches(0)
+    ready = cycle([[tensor.to(device) for tensor in batch] for batch in islice(loader, 4)])
+
+    def step_s(batches: Iterable[Sequence[torch.Tensor]], steps: int) -> float:
+        start = time.perf_counter()
+        losses = [step(batch, 1e-5) for batch in islice(batches, steps)]
+        losses[-1].item()
+        return (time.perf_counter() - start) / steps
+
+    step_s(ready, 2)
+    steps, rounds = max(1, round(ROUND_S / step_s(ready, 2))), []
+    for _ in range(ROUNDS):
+        bare = step_s(ready, steps)
+        if device.type == "cuda":
+            step_s(loader, 30)  # uses up what the workers made in the meantime
+        rounds.append((bare, step_s(loader, steps)))
+    loader.close()
+    rate = plan.schedule.batch_size / statistics.median(loaded for _, loaded in rounds)
+    busy = statistics.median(bare / loaded for bare, loaded in rounds)
+    print(f"| `{recipe}` | {name} | {rate:,.0f} | {busy:.0%} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipes", nargs="*", default=["default", "biopsy-resnet18", "histovit"])
+    recipes, tiles = parser.parse_args().recipes, data_folder() / "panda-tiles"
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        make_mosaics(scratch / "slides", "--count 6 --seed 73")
+        print(f"| Recipe | Tiles from | Tiles a second on {choose_device()} | Network busy |")
+        print("|---|---|---|---|")
+        for recipe in recipes:
+            time_loading("memory", tiles, recipe, scratch)
+            if recipe != "histovit":
+                time_loading("JPEG files", tiles, recipe, scratch, kept=False)
+                time_loading("slides", scratch / "slides", recipe, scratch, kept=False)
+
+
+if __name__ == "__main__":
+    main()

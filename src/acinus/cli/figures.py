@@ -1,0 +1,41 @@
+"""Evaluations and comparisons, for the terminal."""
+
+from rich.table import Column, Table
+
+from acinus.cli.terminal import console, plain, print_topics
+from acinus.evaluation.comparison import Comparison
+from acinus.evaluation.result import Evaluation
+from acinus.evaluation.titles import headline, title
+from acinus.wording import count
+
+
+def print_evaluation(evaluation: Evaluation) -> None:
+    protocol, chance = evaluation.protocol, evaluation.chance
+    size = f"{count(evaluation.samples, 'sample')} in {count(evaluation.groups, 'group')}"
+    print_topics(
+        [
+            ("Scored", f"{protocol.predictions} against {protocol.data}"),
+            ("Scored", f"{size}; {protocol.split}"),
+            *(("Cautions", caution) for caution in protocol.cautions),
+            *(("Figures", str(figure)) for figure in evaluation.headline),
+            ("Against chance", f"p = {chance.p_value:.4f}, shuffling {chance.shuffled}"),
+        ]
+    )
+
+
+def print_comparison(comparison: Comparison) -> None:
+    out, (first, *others) = console(), comparison.runs
+    size = f"{count(comparison.samples, 'sample')} in {count(comparison.groups, 'group')}"
+    cautions = (("Cautions", caution) for caution in comparison.cautions)
+    print_topics([("Compared on", f"{size}; {comparison.grouping}"), *cautions])
+    for run in others:
+        names = ("", first.name, run.name, "Difference, with its paired 95% interval")
+        table = Table(*(Column(plain(name), overflow="fold") for name in names), box=None)
+        for metric in filter(run.metrics.__contains__, headline(comparison.scale)):
+            values = (own.metrics[metric].value for own in (first, run))
+            cells = ("not defined" if value is None else f"{value:.3f}" for value in values)
+            table.add_row(
+                plain(title(metric, comparison.scale)), *cells, str(run.differences[metric])
+            )
+        out.print()
+        out.print(table)

@@ -1,0 +1,77 @@
+"""What only the files themselves can tell: that they decode, and that some are the same."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from acinus.datasets.faults import CONFLICT, UNUSABLE
+from acinus.datasets.images import Images
+from acinus.datasets.manifest import Fault, Manifest, Sample
+from acinus.errors import SlideError
+from acinus.progress import Progress, silent
+
+DIGEST_CHARS = 12
+_PART_BYTES = 2**20
+_BLANK_RANGE = 8
+
+
+def file_digest(file: Path) -> str:
+    """Of a small file whole, and of a slide's size, start, middle and end."""
+    size = file.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with file.open("rb") as opened:
+        for start in sorted({0, max(0, size - _PART_BYTES) // 2, max(0, size - _PART_BYTES)}):
+            opened.seek(start)
+            digest.update(opened.read(_PART_BYTES))
+    return digest.hexdigest()[:DIGEST_CHARS]
+
+
+def with_digests(samples: Iterable[Sample]) -> list[Sample]:
+    samples, digests = list(samples), {}
+    for file in {sample.file for sample in samples}:
+        with suppress(OSError):  # reported when the pixels are read
+            digests[file] = file_digest(file)
+    return [replace(sample, digest=digests.get(sample.file)) for sample in samples]
+
+
+def check_contents(manifest: Manifest, images: Images, progress: Progress = silent) -> Manifest:
+    """Read every sample once, so that a bad one shows now."""
+    samples, faults = with_digests(manifest.sound), []
+    for done, (index, found) in enumerate(images.stream(samples), 1):
+        sample = samples[index]
+        if isinstance(found, SlideError):
+            faults.append(Fault(UNUSABLE, sample, str(found)))
+        elif not sample.square and np.ptp(found[::4, ::4], axis=(0, 1)).max() < _BLANK_RANGE:
+            samples[index] = replace(sample, digest=None)  # glass is nobody's in particular
+        progress("Checking tiles", done, len(samples))
+    samples, copies = _join_copies(samples)
+    return manifest.changed(samples, [*faults, *copies])
+
+
+def _join_copies(samples: list[Sample]) -> tuple[list[Sample], list[Fault]]:
+    """Copies of one file under other names must agree, and must stay on one side of a split."""
+    files: dict[str, set[Path]] = defaultdict(set)
+    first: dict[object, Sample] = {}
+    faults = []
+    for sample in samples:
+        if sample.digest:
+            earlier = first.setdefault((sample.digest, sample.square), sample)
+            same = f"{sample.path} is a copy of {earlier.path}"
+            if earlier.label != sample.label:
+                cause = f"{same}, which is {earlier.label} and not {sample.label}"
+                faults += [Fault(CONFLICT, sample, cause), Fault(CONFLICT, earlier, cause)]
+            elif earlier is not sample and sample.file not in files[sample.digest]:
+                faults.append(Fault("Copied file, kept with its twin", sample, same, serious=False))
+            files[sample.digest].add(sample.file)
+    joined = [
+        replace(s, duplicate_group=s.duplicate_group or f"copies {s.digest}")
+        if s.digest and len(files[s.digest]) > 1
+        else s
+        for s in samples
+    ]
+    return joined, faults

@@ -1,0 +1,69 @@
+"""Folders without a table: images sorted by class, or slides with their annotations."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from acinus.datasets.layouts.places import files_under, is_litter, relative
+from acinus.datasets.manifest import FOLDER_TABLE, SIDE_NAMES, Manifest, Sample
+from acinus.errors import TableError
+from acinus.slides.annotations.outlines import SUFFIXES, annotations_beside
+from acinus.slides.discover import is_label_mask, slides_under
+from acinus.slides.formats import is_whole_slide
+
+MIN_SUBFOLDERS = 3
+
+
+def read_folder(folder: Path) -> Manifest:
+    files = _files(folder)
+    if not files:
+        raise TableError(f"{folder} holds no images, slides or {FOLDER_TABLE}.")
+    tops = {file.relative_to(folder).parts[0] for file in files if file.parent != folder}
+    if len(tops) > 1 and not any(map(is_whole_slide, files)):
+        return read_class_folders(folder)
+    drawn = defaultdict(list)
+    for path in files_under(folder):
+        if path.suffix.lower() in SUFFIXES:
+            drawn[path.stem].append(path)
+    stems = defaultdict(list)
+    for file in files:
+        stems[file.stem].append(file)
+    samples = []
+    for file in files:
+        # Annotations in a folder of their own are taken only where the name leaves no doubt.
+        elsewhere = [*drawn[file.stem], *drawn[file.name]]
+        sure = len(elsewhere) == len(stems[file.stem]) == 1 and not annotations_beside(file)
+        annotations = elsewhere[0] if sure else None
+        samples.append(
+            Sample(relative(file, folder), file, annotations=annotations, origin=str(file))
+        )
+    return Manifest(tuple(samples), layout="folder")
+
+
+def read_class_folders(folder: Path) -> Manifest:
+    """`class/image`, with `train`, `val` and `test` folders above or below the classes."""
+    samples = []
+    for file in _files(folder):
+        parts = list(file.relative_to(folder).parts[:-1])
+        side = next((part for part in parts[:2] if part.casefold() in SIDE_NAMES), None)
+        if side:
+            parts.remove(side)
+        samples.append(
+            Sample(
+                path=relative(file, folder),
+                file=file,
+                label=parts[0] if parts else None,
+                slide=parts[1] if len(parts) > 1 else None,
+                split=SIDE_NAMES[side.casefold()] if side else None,
+                origin=str(file),
+            )
+        )
+    if len({sample.slide for sample in samples} - {None}) < MIN_SUBFOLDERS:
+        return Manifest(tuple(replace(s, slide=None) for s in samples), layout="class folders")
+    note = "The folders inside the class folders are taken as slides, and kept whole."
+    return Manifest(tuple(samples), layout="class folders", notes=(note,))
+
+
+def _files(folder: Path) -> list[Path]:
+    found = (slide.files[0] for slide in slides_under(folder, skip=is_litter))
+    return [file for file in found if not is_label_mask(file)]

@@ -1,0 +1,122 @@
+"""A user's own table: reading one, and writing any manifest as one."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from acinus.clinical.gleason import group_of, parse_score
+from acinus.datasets.faults import CONFLICT
+from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample, Square
+from acinus.errors import TableError
+from acinus.files import sha256_of
+from acinus.slides.scale import row_mpp
+from acinus.tables import Row, read_table, write_table
+
+GROUP_COLUMNS = ("grade_group", "isup_grade")
+COLUMNS = (
+    *("path", "label", "mpp", "x", "y", "side_px", "slide", "patient", "centre", "split", "fold"),
+    *("duplicate_group", "annotations", "mask", "exhaustive", "gleason_score", "grade_group"),
+    *("cribriform", "basis"),
+)
+MAX_COORDINATE = 10**8
+
+
+def read_user_table(table: Path) -> Manifest:
+    samples, faults = [], []
+    for row in read_table(table):
+        sample = sample_of(row)
+        try:
+            sample, conflict = graded(sample, row)
+            faults += [Fault(CONFLICT, sample, conflict)] if conflict else []
+        except TableError as error:
+            # Beside a tile's own label, its slide's grade is only a remark.
+            if not sample.label:
+                cause = str(error).removeprefix(f"{row.origin}: ")
+                faults.append(Fault("Unclear grade", sample, cause))
+        samples.append(sample)
+    faults = [replace(fault, serious=not fault.sample.label) for fault in faults]
+    return Manifest(tuple(samples), (sha256_of(table),), "table", tuple(faults))
+
+
+def sample_of(row: Row) -> Sample:
+    split = row.text("split")
+    if split and split.casefold() not in SIDE_NAMES:
+        raise row.error(f"split is {split!r}; use train, validation or test")
+    annotations = "annotation" if "annotation" in row.cells else "annotations"
+    cribriform = None
+    with suppress(TableError):  # other tables hold findings such as "not assessed" here
+        cribriform = row.flag("cribriform")
+    return Sample(
+        file=row.file("path"),
+        path=row.cells["path"],
+        mpp=row_mpp(row),
+        label=row.text("label"),
+        slide=row.first("slide", "slide_id"),
+        patient=row.first("patient", "patient_id"),
+        centre=row.first("centre", "data_provider"),
+        split=SIDE_NAMES[split.casefold()] if split else None,
+        fold=row.whole_number("kfold" if "fold" not in row.cells else "fold"),
+        duplicate_group=row.text("duplicate_group"),
+        square=square_of(row),
+        annotations=row.file(annotations) if row.text(annotations) else None,
+        mask=row.file("mask") if row.text("mask") else None,
+        exhaustive=row.flag("exhaustive"),
+        cribriform=cribriform,
+        basis=row.text("basis"),
+        origin=row.origin,
+    )
+
+
+def square_of(row: Row) -> Square | None:
+    """Without `side_px`, x and y only tell where an image was cut from."""
+    if not row.text("side_px"):
+        return None
+    x, y, side = map(row.whole_number, ("x", "y", "side_px"))
+    if x is None or y is None or not side or not all(0 <= n < MAX_COORDINATE for n in (x, y, side)):
+        raise row.error("a tile of a slide needs x and y from 0, and side_px from 1")
+    return Square(x, y, side)
+
+
+def graded(sample: Sample, row: Row) -> tuple[Sample, str | None]:
+    """The sample with its slide's grade, and the conflict if score and group disagree."""
+    group = row.whole_number(next((name for name in GROUP_COLUMNS if row.text(name)), ""))
+    if group is not None and not 0 <= group <= 5:
+        raise row.error(f"the grade group is {group}, and groups run from 0 to 5")
+    if not (text := row.text("gleason_score")):
+        return (sample if group is None else replace(sample, grade_group=group)), None
+    try:
+        score = parse_score(text)
+    except ValueError as error:
+        raise row.error(str(error)) from error
+    conflict = None
+    if group is not None and group != group_of(score):
+        conflict = f"the score {text} is group {group_of(score)}, and the table says {group}"
+    group = group_of(score) if group is None else group
+    return replace(sample, gleason_score=str(score or "benign"), grade_group=group), conflict
+
+
+def write_manifest(table: Path, samples: Iterable[Sample]) -> None:
+    """Files are named from the table's folder, so that the two can be moved together."""
+    home = table.parent.resolve()
+
+    @cache
+    def named(file: Path | None) -> str | None:
+        if file is None:
+            return None
+        full = file.parent.resolve() / file.name
+        same_drive = full.anchor == home.anchor
+        return Path(os.path.relpath(full, home) if same_drive else full).as_posix()
+
+    rows = []
+    for s in samples:
+        files = {"path": named(s.file), "annotations": named(s.annotations), "mask": named(s.mask)}
+        rows.append(cells_of(s) | files)
+    write_table(table, COLUMNS, rows)
+
+
+def cells_of(sample: Sample) -> dict[str, object]:
+    cells = {name: getattr(sample, name, None) for name in COLUMNS}
+    return cells | dict(zip(("x", "y", "side_px"), sample.square or (), strict=False))

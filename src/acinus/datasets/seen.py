@@ -1,0 +1,53 @@
+"""What a model has learnt from, recognised without being named."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from acinus.datasets.contents import DIGEST_CHARS
+from acinus.datasets.groups import groups_of, ties_of
+from acinus.datasets.manifest import Manifest, Sample
+from acinus.models.card import Card
+
+
+@dataclass(frozen=True)
+class Seen:
+    ids: frozenset[str] = frozenset()
+    files: frozenset[str] = frozenset()
+    """Digests of the files' content, which outlast a change of name."""
+
+    @classmethod
+    def in_samples(cls, samples: Sequence[Sample]) -> Self:
+        names = {name for sample in samples for name in ties_of(sample)}
+        return cls(frozenset(map(_hashed, names)), frozenset(s.digest for s in samples if s.digest))
+
+    @classmethod
+    def by_model(cls, card: Card, manifest: Manifest) -> Self:
+        """A card of format 1 lists no files. What lacks ids in one of its own tables is seen."""
+        if not (training := card.training):
+            return cls()
+        joined = training.seen_files
+        files = {joined[i : i + DIGEST_CHARS] for i in range(0, len(joined), DIGEST_CHARS)}
+        if card.format_version == 1 and set(training.table_hashes) & set(manifest.table_hashes):
+            files = {s.digest for s in manifest.samples if s.digest and not s.ids}
+        return cls(frozenset(training.seen_ids), frozenset(files))
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(self.ids | other.ids, self.files | other.files)
+
+    def among(self, samples: Sequence[Sample]) -> list[bool]:
+        """For each sample, whether anything in its group was seen."""
+        names = {name for sample in samples for name in ties_of(sample)}
+        known = {name for name in names if _hashed(name) in self.ids}
+        groups = groups_of(samples)
+        met = {
+            group
+            for sample, group in zip(samples, groups, strict=True)
+            if sample.digest in self.files or not known.isdisjoint(ties_of(sample))
+        }
+        return [group in met for group in groups]
+
+
+def _hashed(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16]

@@ -1,0 +1,43 @@
+"""`comparison.json`: several runs' figures, and their paired differences from the first."""
+
+from acinus.evaluation.intervals import DRAWS, Estimate
+from acinus.evaluation.scales import Kind, Scale
+from acinus.records import Record
+from acinus.version import __version__
+
+
+class Difference(Estimate):
+    p_value: float | None = None
+    """Two-sided, from the paired bootstrap, and not corrected for the number of figures."""
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "not defined"
+        if self.low is None:
+            return f"{self.value:+.3f}"
+        return f"{self.value:+.3f} ({self.low:+.3f} to {self.high:+.3f}), p = {self.p_value:.3f}"
+
+
+class Run(Record):
+    name: str
+    metrics: dict[str, Estimate]
+    differences: dict[str, Difference]
+    """This run minus the first."""
+
+
+class Comparison(Record):
+    format_version: int = 1
+    scale_kind: Kind
+    classes: tuple[str, ...]
+    samples: int
+    groups: int
+    grouping: str
+    seed: int
+    bootstrap_draws: int = DRAWS
+    acinus_version: str = __version__
+    cautions: tuple[str, ...]
+    runs: tuple[Run, ...]
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.scale_kind, self.classes)

@@ -1,0 +1,115 @@
+"""`acinus evaluate`: a model or a table of predictions against labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from acinus.datasets.groups import grouping
+from acinus.errors import UsageError
+from acinus.evaluation.chance import Shuffle
+from acinus.evaluation.outputs import check_folder, load_scored, write_evaluation
+from acinus.evaluation.result import METRICS_FILE, Evaluation, Protocol, measure
+from acinus.evaluation.scored import Scored
+from acinus.evaluation.sources import Choices, score_model, score_table
+from acinus.files import printable
+from acinus.models.folder import Model, load_model
+from acinus.progress import Progress, silent
+
+UNCHECKED = "A table does not tell what its source learnt from, so overlap was not checked."
+
+
+def evaluate(
+    source: str | Path | Model,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    *,
+    label: str | None = None,
+    prediction: str | None = None,
+    key: str | None = None,
+    class_map: Mapping[str, str] | None = None,
+    scale: str | None = None,
+    classes: Sequence[str] = (),
+    split: str | None = None,
+    fold: int | None = None,
+    mpp: float | None = None,
+    exhaustive: bool = False,
+    allow_overlap: bool = False,
+    skip_seen: bool = False,
+    skip_faulty: bool = False,
+    shuffle: Shuffle = "groups",
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Score a model on `data`, or a table against the labels in `data` or in itself.
+
+    A run without `data` is scored on its own held-out predictions. The options are the command's.
+    """
+    if shuffle not in ("groups", "tiles") or seed < 0:
+        raise UsageError("--shuffle is groups or tiles, and --seed is 0 or more.")
+    choices = Choices(
+        *(label, prediction, key, class_map or {}, scale, tuple(classes), split, fold, mpp),
+        *(exhaustive, allow_overlap, skip_seen, skip_faulty),
+    )
+    path = source.folder if isinstance(source, Model) else Path(source)
+    labels = Path(data) if data else None
+    if out:
+        check_folder(Path(out), inputs=[path, labels or path])
+    run: Path | None = path
+    if labels is None and (path / METRICS_FILE).exists():
+        scored, protocol = _of_run(path, choices)
+    elif isinstance(source, Model) or path.is_dir() or not (path.suffix or path.exists()):
+        model = load_model(source)
+        (scored, protocol), run = _of_model(model, labels, choices, progress), model.folder
+    else:
+        (scored, protocol), run = _of_table(path, labels, choices), None
+    evaluation = measure(scored, protocol.model_copy(update={"seed": seed}), shuffle)
+    if out:
+        write_evaluation(Path(out), evaluation, scored, run)
+    return evaluation
+
+
+def _of_run(run: Path, choices: Choices) -> tuple[Scored, Protocol]:
+    if replace(choices, scale=None) != Choices():
+        raise UsageError("Without DATA, a run takes only --scale, --shuffle and --seed.")
+    scored, stored = load_scored(run, choices.scale)
+    return scored, stored.protocol
+
+
+def _of_model(
+    model: Model, data: Path | None, choices: Choices, progress: Progress
+) -> tuple[Scored, Protocol]:
+    about, training = model.card.about, model.card.training
+    if data is None:
+        raise UsageError(f"Name the labelled data to score {about.name} on.")
+    scored, manifest = score_model(model, data, choices, progress)
+    return scored, Protocol(
+        predictions=about.name,
+        model_sha256=model.sha256,
+        data=_name(data, choices.label),
+        label_hashes=manifest.table_hashes,
+        split=_part(scored, choices),
+        recipe=training.settings if training else None,
+        cautions=(*manifest.notes, *about.cautions),
+    )
+
+
+def _of_table(table: Path, data: Path | None, choices: Choices) -> tuple[Scored, Protocol]:
+    scored, manifest, prediction, label = score_table(table, data, choices)
+    return scored, Protocol(
+        predictions=_name(table, prediction),
+        data=_name(data or table, label),
+        label_hashes=manifest.table_hashes,
+        split=_part(scored, choices),
+        cautions=(*manifest.notes, UNCHECKED),
+    )
+
+
+def _part(scored: Scored, choices: Choices) -> str:
+    named = [f"the {choices.split} side"] * bool(choices.split)
+    named += [f"fold {choices.fold}"] * (choices.fold is not None)
+    return f"{', '.join(named) or 'all of the data'}; {grouping(scored.samples)}"
+
+
+def _name(path: Path, column: str | None) -> str:
+    """A report travels, so it names files and never the folders above them."""
+    return printable(path.resolve().name) + f" ({column})" * bool(column)

@@ -1,0 +1,91 @@
+"""Joining a table of predictions to the labels."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from acinus.clinical.patterns import CANCER
+from acinus.datasets.faults import CONFLICT, DUPLICATE, settle
+from acinus.datasets.manifest import Fault, Manifest, Sample
+from acinus.errors import TableError
+from acinus.evaluation.scales import Scale
+from acinus.evaluation.scored import Scored, on_scale, positions
+from acinus.evaluation.tables import Answers
+from acinus.wording import count
+
+_Key = tuple[object, ...]
+
+
+def join(
+    labels: Manifest, predictions: Answers, scale: Scale, skip_faulty: bool
+) -> tuple[Scored, Manifest]:
+    """Every label needs a prediction: a tool must not gain by passing over the hard cases."""
+    answers, found = predictions.manifest.samples, predictions.probabilities
+    key = _shared_key(labels.samples, answers)
+    by_key: dict[_Key, list[int]] = {}
+    for index, answer in enumerate(answers):
+        by_key.setdefault(key(answer), []).append(index)
+    faults = []
+    for sample in labels.sound:
+        own = by_key.get(key(sample), [])
+        if len(own) > 1:
+            same = len({answers[index].label for index in own}) == 1
+            places = " and in ".join(answers[index].origin for index in own[:2])
+            cause = f"{sample.path} is predicted in {places}"
+            repeat = same and (found is None or bool((found[own] == found[own[0]]).all()))
+            faults += [] if repeat else [Fault(DUPLICATE if same else CONFLICT, sample, cause)]
+        elif not own or not answers[own[0]].label:
+            faults.append(Fault("No prediction", sample, f"{sample.path} has no prediction"))
+        elif found is not None and np.isnan(found[own[0]]).any():
+            faults.append(Fault("No probabilities", sample, f"{sample.path} lacks a probability"))
+    spare = len(by_key.keys() - set(map(key, labels.samples)))
+    notes = (
+        [f"Not scored: {count(spare, 'prediction')} for samples outside the labels."]
+        if spare
+        else []
+    )
+    labels = settle(labels.changed(faults=faults, notes=notes), skip_faulty)
+
+    rows = [by_key[key(sample)][0] for sample in labels.samples]
+    truth = positions(scale, [str(sample.label) for sample in labels.samples])
+    called = positions(scale, [str(answers[row].label) for row in rows])
+    probabilities = scores = None
+    if found is not None and len(predictions.classes) > 1:
+        probabilities = on_scale(scale, predictions.classes, found[rows])
+    elif found is not None and len(scale.classes) == 2:
+        if (own_class := scale.index(predictions.classes[0])) is not None:
+            probabilities = np.where(np.arange(2) == own_class, found[rows], 1 - found[rows])
+    elif found is not None and scale.finding == predictions.classes[0] == CANCER:
+        scores = found[rows, 0]
+    return Scored(labels.samples, scale, truth, called, probabilities, scores), labels
+
+
+def path_key(sample: Sample, parts: int = 0) -> _Key:
+    """The path, or as many of its last parts, and the place of a tile in it."""
+    path = posixpath.normpath(sample.path.replace("\\", "/"))
+    return *path.split("/")[-parts:], sample.square
+
+
+def _stem_key(sample: Sample) -> _Key:
+    """Only an image's extension is dropped, since ids hold full stops too."""
+    name, place = path_key(sample, 1)
+    stem, _, suffix = str(name).rpartition(".")
+    return stem if stem and suffix[:1].isalpha() and 2 < len(suffix) < 5 else name, place
+
+
+def _shared_key(labels: Sequence[Sample], answers: Sequence[Sample]) -> Callable[[Sample], _Key]:
+    """Tables may start from different folders. A shorter key serves only where it is as unique."""
+    shorter: list[Callable[[Sample], _Key]] = [partial(path_key, parts=n) for n in (3, 2, 1)]
+    whole = [set(map(path_key, side)) for side in (labels, answers)]
+    if not whole[0].isdisjoint(whole[1]):
+        return path_key
+    for key in (*shorter, _stem_key):
+        keys = [set(map(key, side)) for side in (labels, answers)]
+        if list(map(len, keys)) == list(map(len, whole)) and not keys[0].isdisjoint(keys[1]):
+            return key
+    raise TableError(
+        f"No prediction can be matched to one label: the first are for {answers[0].path!r} and "
+        f"{labels[0].path!r}. Name the column that the tables share with --key."
+    )

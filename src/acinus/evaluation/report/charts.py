@@ -1,0 +1,195 @@
+"""Line charts as data for the page's SVG: ROC, precision-recall, calibration and learning."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from acinus.errors import TableError
+from acinus.evaluation.metrics import CALIBRATION_BINS, calibration_bins
+from acinus.evaluation.result import Evaluation
+from acinus.evaluation.scored import Scored
+from acinus.evaluation.titles import class_title
+from acinus.models.folder import HISTORY_FILE
+from acinus.tables import read_table
+from acinus.units import Floats, Mask
+
+SIDE = 300
+"""Of the plotting area, in the SVG's units."""
+# Okabe and Ito's colours, which stay apart under colour blindness.
+COLOURS = ("#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31", "#777777")
+BLACK = "#111111"
+_LEARNT = {
+    "validation_cancer_auc": "cancer AUC",
+    "validation_balanced_accuracy": "balanced accuracy",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    x: Floats
+    y: Floats
+    colour: str
+    dashed: bool = False
+    dots: Sequence[float] = ()
+    """Each point's radius, where points are drawn."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    across: str
+    up: str
+    lines: Sequence[Line]
+    x_end: float = 1
+    y_end: float = 1
+    diagonal: bool = False
+    caption: str = ""
+
+    def places(self, line: Line) -> list[tuple[float, float]]:
+        """Without points that would be drawn on the one before."""
+        across, down = SIDE * line.x / self.x_end, SIDE * (1 - line.y / self.y_end).clip(-0.03)
+        points = (np.column_stack([across, down]) * 2).round() / 2
+        moved = np.append(True, np.diff(points, axis=0).any(axis=1)) | bool(line.dots)
+        return list(map(tuple, points[moved].tolist()))
+
+    @staticmethod
+    def ticks(end: float) -> list[tuple[float, str]]:
+        step = _round_step(end)
+        return [(SIDE * step * i / end, f"{step * i:.4g}") for i in range(round(end / step) + 1)]
+
+
+def curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
+    """Hits and false alarms at each distinct threshold, from the highest."""
+    order = np.argsort(-scores, kind="stable")
+    ends = np.append(np.diff(scores[order]) != 0, True)
+    return np.cumsum(positive[order])[ends] * 1.0, np.cumsum(~positive[order])[ends] * 1.0
+
+
+def ranking_charts(evaluation: Evaluation, scored: Scored) -> list[Chart]:
+    rocs, precisions = [], []
+    for name, colour, positive, scores, auc, precision in _rankings(evaluation, scored):
+        if positive.any() and not positive.all():
+            hits, alarms = curve(positive, scores)
+            recall = np.append(0, hits / hits[-1])
+            found = evaluation.metrics[auc].value, evaluation.metrics[precision].value
+            rocs.append(
+                Line(f"{name}: {found[0]:.3f}", np.append(0, alarms / alarms[-1]), recall, colour)
+            )
+            steps = recall.repeat(2)[1:-1], (hits / (hits + alarms)).repeat(2)
+            precisions.append(Line(f"{name}: {found[1]:.3f}", *steps, colour))
+    if not rocs:
+        return []
+    rest = "Each class against the rest, with its"
+    return [
+        Chart("ROC", "1 − specificity", "Sensitivity", rocs, diagonal=True, caption=f"{rest} AUC."),
+        Chart(
+            "Precision and recall",
+            "Recall",
+            "Precision",
+            precisions,
+            caption=f"{rest} average precision.",
+        ),
+    ]
+
+
+def calibration_charts(scored: Scored) -> list[Chart]:
+    lines = []
+    if (found := scored.probabilities) is not None:
+        right = found.argmax(axis=1) == scored.truth
+        lines.append(_reliability("most probable class", found.max(axis=1), right, COLOURS[0]))
+    if (scores := scored.scores) is not None:
+        lines.append(_reliability(str(scored.scale.finding), scores, scored.truth > 0, BLACK))
+    caption = "Larger dots hold more samples. Below the diagonal, the probability is too high."
+    chart = Chart(
+        "Calibration",
+        "Probability given",
+        "Share that is so",
+        lines,
+        diagonal=True,
+        caption=caption,
+    )
+    return [chart] if lines else []
+
+
+def learning_charts(run: Path | None) -> list[Chart]:
+    """Of each fold where there are folds, else of the run."""
+    files = sorted(run.glob(f"fold-*/{HISTORY_FILE}")) or [run / HISTORY_FILE] if run else []
+    losses, gains, measured = [], [], ""
+    for index, file in enumerate(files):
+        try:
+            rows = read_table(file, "epoch")
+        except TableError:  # a shipped model has none
+            continue
+        name = file.parent.name.replace("-", " ") if len(files) > 1 else ""
+        colour = COLOURS[index % len(COLOURS)]
+
+        def line(column: str, title: str, dashed: bool = False) -> list[Line]:
+            found = np.array([[r.number("epoch"), r.number(column)] for r in rows], float)  # noqa: B023
+            x, y = found[np.isfinite(found[:, 1])].T
+            return [Line(title, x, y, colour, dashed, [2.5] * (len(x) == 1))] if len(x) else []  # noqa: B023
+
+        losses += line("loss", name or "training")
+        losses += line("validation_loss", "" if name else "validation", dashed=True)
+        measured = measured or next((column for column in _LEARNT if rows[0].text(column)), "")
+        gains += line(measured, name or "validation")
+    if not losses:
+        return []
+    epochs = _round_end(max(5, *(line.x.max() for line in losses)))
+    # One wild early epoch must not flatten the rest; the plot is clipped.
+    highest = _round_end(
+        max(1e-3, float(np.percentile(np.concatenate([li.y for li in losses]), 97)))
+    )
+    caption = "Solid on the training side, and dashed on the validation side."
+    charts = [Chart("Loss", "Epoch", "Cross-entropy", losses, epochs, highest, caption=caption)]
+    if gains:
+        caption = "Validation samples come from the training side, and are never those scored."
+        charts.append(
+            Chart(f"Validation {_LEARNT[measured]}", "Epoch", "", gains, epochs, caption=caption)
+        )
+    return charts
+
+
+def _rankings(
+    evaluation: Evaluation, scored: Scored
+) -> Iterator[tuple[str, str, Mask, Floats, str, str]]:
+    """Name, colour, truth, scores, and the names of the two areas in the metrics."""
+    scale, shown = scored.scale, range(len(scored.scale.classes))
+    if (scores := scored.scores) is not None:
+        auc = "cancer_auc" if "cancer_auc" in evaluation.metrics else "auc"
+        yield str(scale.finding), BLACK, scored.truth > 0, scores, auc, "average_precision"
+        shown = shown[1:] if len(shown) > 2 else range(0)
+    if scored.probabilities is not None:
+        for turn, index in enumerate(shown):
+            name, found = scale.classes[index], scored.probabilities[:, index]
+            areas = f"auc[{name}]", f"average_precision[{name}]"
+            yield (
+                class_title(name, scale),
+                COLOURS[turn % len(COLOURS)],
+                scored.truth == index,
+                found,
+                *areas,
+            )
+
+
+def _reliability(name: str, given: Floats, happened: Mask, colour: str) -> Line:
+    bins = calibration_bins(given)
+    sizes = np.bincount(bins, minlength=CALIBRATION_BINS)
+    x, y = (
+        np.bincount(bins, v, CALIBRATION_BINS)[sizes > 0] / sizes[sizes > 0]
+        for v in (given, happened)
+    )
+    radii = 2 + 6 * np.sqrt(sizes[sizes > 0] / sizes.sum())
+    return Line(name, x, y, colour, dots=radii.round(1).tolist())
+
+
+def _round_step(end: float) -> float:
+    unit = 10 ** math.floor(math.log10(end / 5))
+    return next(step * unit for step in (1, 2, 5, 10) if step * unit * 5 >= end * 0.999)
+
+
+def _round_end(value: float) -> float:
+    return math.ceil(value / _round_step(value) - 1e-9) * _round_step(value)

@@ -1,0 +1,1 @@
+"""Outlines drawn on a slide in ImageScope, ASAP or QuPath."""

@@ -1,0 +1,106 @@
+"""An annotation file as one area for each class."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import shapely
+from shapely import Geometry
+
+from acinus.clinical.class_map import IGNORE, SKIP, ClassMap
+from acinus.clinical.patterns import CANCER, CLASSES
+from acinus.errors import AnnotationError
+from acinus.files import read_text
+from acinus.slides.annotations.asap import read_asap
+from acinus.slides.annotations.imagescope import read_imagescope
+from acinus.slides.annotations.qupath import read_qupath
+from acinus.slides.annotations.shapes import Drawing, Shape
+from acinus.wording import some
+
+SUFFIXES = (".xml", ".geojson", ".json")
+MAX_BYTES = 128 * 2**20
+UNNAMED = "unnamed"
+_XML_READERS = {"Annotations": read_imagescope, "ASAP_Annotations": read_asap}
+
+
+@dataclass(frozen=True)
+class Annotations:
+    areas: dict[str, Geometry]
+    """By class, in pixels of the finest level. No two overlap."""
+    skipped: Counter[str]
+    """Shapes that enclose no area, by kind."""
+    mpp: float | None
+    """The pixel size of the slide that was drawn on, where the file records it."""
+
+
+def read_annotations(
+    path: str | Path,
+    class_map: Mapping[str, str] | None = None,
+    origin: tuple[int, int] = (0, 0),
+) -> Annotations:
+    """Read ImageScope XML, ASAP XML or QuPath GeoJSON. `origin` is the slide's."""
+    drawing, names = read_drawing(Path(path)), ClassMap(class_map)
+    by_class, unknown = defaultdict(list), {}
+    for shape in drawing.shapes:
+        if found := _class_of(shape, names):
+            by_class[found].append(shape.area)
+        else:
+            first, *others = shape.names or [UNNAMED]
+            unknown[first] = f"{first!r}" + f" (or {', '.join(map(repr, others))})" * bool(others)
+    if unknown:
+        listed = some(unknown.values())
+        raise AnnotationError(
+            f"{path} names no known class in {listed}: give each one with --map NAME=CLASS."
+        )
+    by_class.pop(SKIP, None)
+    shift = (0, 0) if drawing.from_bounds else origin
+    areas, taken = {}, shapely.Polygon()
+    for name in sorted(by_class, key=_precedence):
+        area = shapely.transform(shapely.union_all(by_class[name]), lambda xy: xy - shift)
+        areas[name], taken = area.difference(taken), taken.union(area)
+    return Annotations(areas, drawing.skipped, drawing.mpp)
+
+
+def read_drawing(path: Path) -> Drawing:
+    """The file's shapes as they were drawn. The format is told by the content."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise AnnotationError(f"{path} is over the limit of {MAX_BYTES // 2**20} MB.")
+        text = read_text(path).strip()
+        if text.startswith(("{", "[")):
+            return read_qupath(json.loads(text))
+        root = ElementTree.fromstring(text)
+        if root.tag not in _XML_READERS:
+            raise AnnotationError(f"{path} is XML, but from neither ImageScope nor ASAP.")
+        return _XML_READERS[root.tag](root)
+    except AnnotationError:
+        raise
+    except OSError as error:
+        raise AnnotationError(f"{path} cannot be read: {error.strerror}.") from error
+    except Exception as error:  # a file of another structure can make a reader raise anything
+        cause = f"{error} was not expected, or is missing" if type(error) is KeyError else error
+        raise AnnotationError(
+            f"{path} is damaged, or is not from ImageScope, ASAP or QuPath ({cause})."
+        ) from error
+
+
+def annotations_beside(slide: Path) -> list[Path]:
+    """Files named as the slide is, with or without its extension."""
+    names = [stem + suffix for stem in {slide.stem, slide.name} for suffix in SUFFIXES]
+    found = (slide.with_name(name) for name in sorted(names))
+    return [path for path in found if path.is_file()]
+
+
+def _class_of(shape: Shape, names: ClassMap) -> str | None:
+    """Only the user's own map may overrule a more telling name, such as "PIN" in a benign layer."""
+    first, *others = shape.names or [UNNAMED]
+    return names.known(first) or next(filter(None, map(names.stated, others)), None)
+
+
+def _precedence(name: str) -> tuple[int, str]:
+    """Where areas overlap, what is to be ignored wins, then the higher pattern. Benign is last."""
+    ranked = [IGNORE, *CLASSES[:0:-1], CANCER]
+    return (ranked.index(name) if name in ranked else len(ranked) + (name == "benign")), name
