@@ -32,7 +32,7 @@ def test_shipped_models_are_small_and_hold_no_paths():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda card: card.update(format_version=2), "upgrade Acinus"),
+        (lambda card: card.update(format_version=99), "upgrade Acinus"),
         (lambda card: card.update(patterns=None), "no pattern part"),
         (lambda card: card["patterns"].update(weights_sha256="0"), "missing or damaged"),
         (lambda card: card["patterns"].update(classes=["cat", "dog"]), "cannot grade prostate"),

@@ -6,8 +6,7 @@ from made_slides import read_csv
 from sklearn.metrics import roc_auc_score
 
 import acinus
-from acinus.datasets.manifest import read_manifest
-from acinus.datasets.splits import hashed_ids
+from acinus.datasets.seen import Seen
 from acinus.evaluation.predict import classify_samples
 
 
@@ -46,8 +45,8 @@ def test_sharp_real_tissue_is_all_scored(mosaics):
 
 def test_the_starters_card_reports_what_it_scores_on_slides_it_never_saw(data):
     model = acinus.load_model("starter")
-    samples = [s for s in read_manifest(data / "panda-tiles").samples if s.fold == 2]
-    assert not set(hashed_ids(samples)) & set(model.card.training.seen_ids)
+    samples = [s for s in acinus.read_manifest(data / "panda-tiles").samples if s.fold == 2]
+    assert not Seen.in_samples(samples).ids & set(model.card.training.seen_ids)
     benign = classify_samples(samples, model.classifier).probabilities[:, 0]
     measured = roc_auc_score(np.array([s.label != "benign" for s in samples]), 1 - benign)
     assert measured == pytest.approx(model.card.measurements[0].figures[0].value, abs=0.002)

@@ -7,11 +7,10 @@ import pytest
 from made_slides import read_csv
 
 import acinus as api
-from acinus.datasets.manifest import read_manifest
 from acinus.errors import LeakError, TableError, UsageError
 from acinus.tables import write_table
 from acinus.training.augment import augment
-from acinus.training.recipe import RECIPES, Augmentation, load_recipe
+from acinus.training.recipe import Augmentation, checked, read_recipe
 
 pytestmark = pytest.mark.usefixtures("train_extra")
 
@@ -117,7 +116,7 @@ def test_macenko_and_missing_classes_carry_through_to_grading(
     [
         ({"label": "stroma"}, r"row 7: the label 'stroma'"),
         ({"label": ""}, "row 7: there is no label"),
-        ({"path": "gone.png"}, "row 7: The file does not exist"),
+        ({"path": "gone.png"}, "row 7: gone.png does not exist"),
         ({"mpp": ""}, r"row 7: .*--mpp"),
     ],
 )
@@ -143,23 +142,23 @@ def test_a_model_is_not_trained_over(tmp_path, tile_set, recipe):
 
 def test_a_misspelt_setting_or_device_is_named(tmp_path, tile_set, recipe):
     with pytest.raises(UsageError, match=r"network\.windw_px"):
-        load_recipe(recipe("windw_px = 3"))
+        api.train_tiles(tile_set, tmp_path / "run", recipe("windw_px = 3"))
     with pytest.raises(UsageError, match="no device 'tpu'"):
         api.train_tiles(tile_set, tmp_path / "run", recipe(), device="tpu")
 
 
 @pytest.mark.parametrize("name", ["phantom", "starter"])
 def test_a_shipped_model_came_from_its_committed_recipe(name):
-    recipe, card = load_recipe(RECIPES / f"{name}.toml"), api.load_model(name).card
+    recipe, card = checked(read_recipe(name)), api.load_model(name).card
     assert (card.about, card.patterns.network) == (recipe.about, recipe.network)
     for part in ("schedule", "augmentation", "split"):
-        assert card.training.settings[part] == getattr(recipe, part).model_dump()
+        assert type(getattr(recipe, part))(**card.training.settings[part]) == getattr(recipe, part)
 
 
 def test_balancing_lifts_rare_classes(tile_set):
-    from acinus.training.tile_task import draw_chances
+    from acinus.training.tile_batches import draw_chances
 
-    samples = read_manifest(tile_set).samples
+    samples = api.read_manifest(tile_set).samples
     benign = np.array([sample.label == "benign" for sample in samples])
     shares = [draw_chances(samples, balance)[benign].sum() for balance in (0, 1)]
     assert shares == pytest.approx([benign.mean(), 1 / 4])
