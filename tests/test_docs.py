@@ -22,7 +22,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, cancer_slide, capsys):
 
 
 def test_the_documented_recipe_is_the_defaults():
-    [recipe] = blocks("docs/training.md", "toml")
+    [recipe] = blocks("docs/recipes.md", "toml")
     assert TileRecipe(**tomllib.loads(recipe)) == TileRecipe()
 
 

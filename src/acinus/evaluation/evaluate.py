@@ -107,7 +107,7 @@ def _of_table(table: Path, data: Path | None, choices: Choices) -> tuple[Scored,
 def _part(scored: Scored, choices: Choices) -> str:
     named = [f"the {choices.split} side"] * bool(choices.split)
     named += [f"fold {choices.fold}"] * (choices.fold is not None)
-    return f"{', '.join(named) or 'all of the data'}; {grouping(scored.samples)}"
+    return "; ".join([*named, grouping(scored.samples)])
 
 
 def _name(path: Path, column: str | None) -> str:
