@@ -217,6 +217,14 @@ def test_slides_without_marks_give_unlabelled_tiles_that_predict_takes(tmp_path,
     assert Counter(row["prediction"] for row in rows)["benign"] > 0.9 * len(rows)
 
 
+def test_one_name_in_two_folders_is_two_slides(tmp_path, slide):
+    for patient in ("anna", "ben"):
+        (tmp_path / "in" / patient).mkdir()
+        marked(shutil.copy(slide, tmp_path / "in" / patient / "HE.tiff"), G3=(2000, 800, 2200, 900))
+    samples = api.make_tiles(tmp_path / "in", tmp_path / "out", **GRID).samples
+    assert {sample.slide for sample in samples} == {"anna/HE", "ben/HE"}
+
+
 def test_a_rerun_cuts_only_what_changed(tmp_path, slide, monkeypatch):
     marked(slide, G3=(2000, 800, 2200, 900))
     first, calls, real = cut(tmp_path), [], tiling.label_slide

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import openpyxl
 import pytest
-from made_data import noise, table
+from made_data import box, imagescope, noise, region, table
 from made_slides import read_csv
 
 from acinus import check_data, read_manifest
@@ -150,6 +150,42 @@ def test_a_table_keeps_ids_as_text_and_names_a_wrong_row(tmp_path):
     (tmp_path / "tiles.csv").write_text("path,split\na.png,train\nb.png,holdout")
     with pytest.raises(TableError, match="row 3: split is 'holdout'"):
         read_manifest(tmp_path)
+
+
+def test_a_missing_value_is_no_class_and_a_thousands_mark_is_no_decimal(tmp_path):
+    [sample] = read_manifest(table(tmp_path / "t.csv", [{"path": "a", "label": "NA"}])).samples
+    assert sample.label is None
+    table(tmp_path / "t.csv", [{"path": "a", "x": "12,000", "y": 0, "side_px": 256}])
+    with pytest.raises(TableError, match="thousands mark"):
+        read_manifest(tmp_path / "t.csv")
+
+
+def test_classes_inside_patients_folders_inside_a_wrapper(tmp_path):
+    for patient in "abc":
+        for name in ("Benign", "G4"):
+            noise(tmp_path / f"download/{patient}/{name}/1.png")
+    found = [(s.slide, s.label) for s in read_manifest(tmp_path).samples]
+    assert found == [(patient, name) for patient in "abc" for name in ("benign", "gleason4")]
+
+
+def test_ids_as_labs_write_them(tmp_path, caplog):
+    ids = [("p1", "A1"), ("P1", "A2"), ("p2", "A1"), ("p2", "A2"), ("NA", "x"), ("NA", "y")]
+    rows = [{"path": n, "PatientID": p, "slide": s, "Set": "test"} for n, (p, s) in enumerate(ids)]
+    samples = read_manifest(table(tmp_path / "t.csv", rows)).samples
+    assert list(Counter(groups_of(samples)).values()) == [2, 2, 1, 1]
+    assert "not used: set." in caplog.text
+
+
+def test_check_finds_what_training_would_refuse(tmp_path, benign_slide):
+    rows = [
+        {"path": noise(tmp_path / f"{s}.png").name, "patient": 1, "split": s}
+        for s in ("train", "test")
+    ]
+    imagescope(tmp_path / "a.xml", {"Tumour": [region(box(0, 0, 9, 9))]})
+    rows.append({"path": str(benign_slide), "annotations": "a.xml"})
+    manifest = check_data(table(tmp_path / "t.csv", rows))
+    assert kinds(manifest) == {"Unusable annotations": 1, "Leak": 1}
+    assert [note[:17] for note in manifest.notes] == ["There is no label", "There is no pixel"]
 
 
 def test_an_empty_folder_is_named(tmp_path):

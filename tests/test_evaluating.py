@@ -5,11 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
-from made_data import table
+from made_data import box, imagescope, region, table
 from made_slides import read_csv
 from sklearn import metrics as sk
 
 import acinus as api
+from acinus.datasets.seen import Seen
 from acinus.errors import DataError, LeakError, TableError, UsageError
 
 RATERS = {
@@ -62,7 +63,7 @@ def test_the_two_zurich_pathologists(data):
         ),
         (["negative", "3 + 4 = 7", "4+3"], ["0", "2.0", "GG2"], {}, "0 1 2 3 4 5", 2),
         (["0+0", "3+4", "4+3"], ["benign", "4+3", "7"], {}, "benign 6 7 8 9 10", 3),
-        (["benign", "G3", "G4"], ["benign", "Cancer", "benign"], {}, "benign cancer", 2),
+        (["benign", "G3", "G4"], ["benign", "Malignant", "benign"], {}, "benign cancer", 2),
         (["0", "1", "4"], ["0", "1", "3"], {}, "0 1 2 3 4", 2),
         (
             ["Non-Tumor", "Viable", "viable"],
@@ -98,9 +99,12 @@ def test_answers_as_people_write_them(tmp_path, labels, predictions, options, cl
     [
         (["benign", "G3"], ["benign", "tumour"], "'tumour' cannot be placed"),
         (["benign", "G3", "G4"], ["0", "1", "2"], "'1', '2' cannot be placed"),
-        (["benign", "3"], ["benign", "4"], "pattern or a grade group"),
-        (["cat", "dog"], ["0", "1"], "share no class"),
-        (["0", "1"], ["0.31", "0.9"], "share no class"),
+        (["benign", "3"], ["benign", "4"], "patterns or grade groups"),
+        (["0", "3", "5"], ["0", "4", "5"], "patterns or grade groups"),
+        (["cat", "dog"], ["0", "1"], "Only the labels have cat, dog"),
+        (["normal", "tumour"], ["Normal", "Tumor"], "only the predictions have tumor"),
+        (["0", "-1", "NA"], ["0", "1", "1"], "No label .2."),
+        (["0", "1"], ["0.31", "0"], "0.31 is no class"),
         (["G3", "G4"], ["G3", ""], "1.png has no prediction"),
         (["G3", "G4"], ["G3"], "1.png has no prediction"),
     ],
@@ -108,6 +112,17 @@ def test_answers_as_people_write_them(tmp_path, labels, predictions, options, cl
 def test_answers_that_are_unclear_or_missing_are_refused(tmp_path, labels, predictions, message):
     with pytest.raises(TableError, match=message):
         api.evaluate(*pair(tmp_path, labels, predictions))
+
+
+def test_the_truth_beside_a_tools_answer_is_never_taken_for_it(tmp_path):
+    labels = pair(tmp_path, ["0", "1"], "ab", "isup_grade")[1]
+    rows = [{"path": f"{n}.png", "isup_grade": n} for n in range(2)]
+    with pytest.raises(TableError, match="mine with --prediction"):
+        api.evaluate(table(tmp_path / "p.csv", [row | {"mine": 1} for row in rows]), labels)
+    for answer in ({"y_pred": 1}, {"p_0": 0.1, "p_1": 0.9}):
+        table(tmp_path / "p.csv", [row | answer for row in rows])
+        assert api.evaluate(tmp_path / "p.csv", labels).metrics["accuracy"].value == 0.5
+    assert api.evaluate(table(tmp_path / "p.csv", rows), labels).metrics["accuracy"].value == 1
 
 
 def test_skipped_samples_are_stated_with_the_figures(tmp_path):
@@ -151,6 +166,10 @@ def test_a_model_scores_as_its_own_predictions_do(tmp_path, tile_set):
     auc = sk.roc_auc_score(cancer, found.probabilities[:, 1:].sum(axis=1))
     assert direct.metrics["cancer_auc"].value == pytest.approx(auc, abs=1e-4)
     assert api.evaluate(tmp_path / "p.csv", tile_set).confusion == direct.confusion
+    routes = [
+        api.evaluate(own, tile_set, scale="cancer") for own in ("phantom", tmp_path / "p.csv")
+    ]
+    assert routes[0].confusion == routes[1].confusion
     assert (direct.groups, direct.protocol.model_sha256) == (12, api.load_model("phantom").sha256)
     assert "synthetic" in direct.protocol.cautions[-1]
 
@@ -179,6 +198,22 @@ def test_a_model_is_not_scored_on_what_it_learnt_from(tmp_path, tile_set):
     assert (
         api.evaluate("phantom", known, allow_overlap=True).protocol.cautions[0].startswith("LEAK")
     )
+
+
+def test_a_slide_is_known_by_the_images_that_were_cut_from_it(tmp_path, cancer_slide):
+    slide = shutil.copy(cancer_slide, tmp_path / "a.tiff")
+    imagescope(tmp_path / "a.XML", {"G3": [region(box(2000, 900, 2800, 1500))]})
+    api.make_tiles(slide, tmp_path / "tiles", images=True)
+    seen = Seen.in_samples(api.read_manifest(tmp_path / "tiles").samples)
+    for known in ({"seen_ids": sorted(seen.ids)}, {"seen_files": "".join(seen.files)}):
+        folder = shutil.copytree(
+            api.load_model("phantom").folder, tmp_path / "m", dirs_exist_ok=True
+        )
+        card = json.loads((folder / "model.json").read_text("utf-8"))
+        card["training"] |= known
+        (folder / "model.json").write_text(json.dumps(card))
+        with pytest.raises(LeakError):
+            api.evaluate(folder, slide)
 
 
 def test_the_starter_is_not_scored_on_its_tiles_that_have_no_ids(data):
@@ -227,6 +262,8 @@ def test_pairing_finds_a_gain_that_the_two_intervals_hide(acinus, tmp_path, riva
 
 def test_runs_on_other_samples_or_labels_are_not_compared(rivals):
     rows = read_csv(rivals[1])
+    table(rivals[1], [row | {"path": f"/elsewhere/{row['path']}"} for row in rows])
+    assert api.compare(rivals).samples == 400
     table(rivals[1], rows[10:])
     with pytest.raises(TableError, match="400, 390 samples and share 390"):
         api.compare(rivals)

@@ -100,6 +100,10 @@ def test_predict_rescales_takes_any_size_and_survives_a_bad_image(acinus, tmp_pa
     assert called[5]
 
 
-def test_predict_never_overwrites_its_manifest(tile_set):
-    with pytest.raises(UsageError, match="not an earlier result"):
-        api.predict(tile_set, "phantom", out=tile_set)
+def test_predict_overwrites_only_its_own_results(tmp_path, tile_set):
+    (tmp_path / "theirs.csv").write_text("path,prediction,p_benign,note\n")
+    for out in (tile_set, tmp_path / "theirs.csv"):
+        with pytest.raises(UsageError, match="not an earlier result"):
+            api.predict(tile_set, "phantom", out=out)
+    for _ in range(2):
+        api.predict(tile_set, "phantom", out=tmp_path / "ours.csv")

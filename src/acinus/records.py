@@ -24,7 +24,8 @@ def explain(error: Exception) -> str:
         return str(error)
     first = error.errors()[0]
     place = ".".join(map(str, first["loc"]))
-    return f"{place}: {first['msg']}" if place else first["msg"]
+    cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return f"{place}: {cause}" if place else cause
 
 
 def read_versioned(path: Path, kind: type[R], failure: type[AcinusError]) -> R:

@@ -92,7 +92,10 @@ def read_table(path: Path, key: str | Sequence[str] = "path") -> list[Row]:
         raise TableError(f"{path} is not a valid table: {error}.") from error
     start = _find_header(lines, key)
     if start is None:
-        raise TableError(f"{path} has no {key[0]!r} column: is it a CSV, TSV or xlsx table?")
+        top = next((" ".join(line).strip() for line in lines if any(line)), "")
+        known = top.isprintable() and 0 < len(top) < 300
+        hint = f"its first row is {top!r}" if known else "is it a CSV, TSV or xlsx table?"
+        raise TableError(f"{path} has no {key[0]!r} column: {hint}{'.' * known}")
     header = [column_name(cell) for cell in lines[start]]
     for name, count in Counter(filter(None, header)).items():
         if count > 1:
@@ -119,14 +122,17 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     write_text(path, text.getvalue())
 
 
-def check_replaceable(path: Path, columns: Sequence[str]) -> None:
-    """Refuse to overwrite anything but an earlier result, known by how its header starts."""
+def check_replaceable(path: Path, columns: Sequence[str], more: bytes = b"") -> None:
+    """Refuse to overwrite anything but an earlier result, known by its header.
+
+    `more` is a pattern for the columns that may follow.
+    """
     if not path.exists():
         return
     if path.is_file():
         with path.open("rb") as file:
-            start = file.read(1000)
-        if not start or start.startswith(",".join(columns).encode()):
+            header = file.readline(100_000)
+        if not header or re.fullmatch(",".join(columns).encode() + more, header.rstrip()):
             return
     raise UsageError(f"{path} exists and is not an earlier result: move it, or change --out.")
 

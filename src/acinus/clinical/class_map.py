@@ -10,11 +10,13 @@ IGNORE = "ignore"
 """What bears this class is unknown: it is neither learnt nor scored."""
 SKIP = "skip"
 """A shape of this class counts as never drawn, as befits an outline of the whole tissue."""
+MISSING_VALUES = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>", "-1")
+"""What R, pandas, Excel and data sets write for no value."""
 
 
 def spelling_key(name: str) -> str:
     """Names that differ only in case, spaces, hyphens or underscores are one name."""
-    return re.sub(r"(?<=.)[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 class ClassMap:
@@ -40,5 +42,9 @@ class ClassMap:
         return self.stated(name) or class_named(name)
 
     def label(self, name: str) -> str:
-        """For labels of tiles, where any name can be a class."""
-        return self.known(name) or (CANCER if name.casefold() == CANCER else name)
+        """For labels of tiles, where any name can be a class. A missing value gives no text."""
+        if found := self.known(name):
+            return found
+        if name.casefold() in (CANCER, "malignant"):
+            return CANCER
+        return "" if name in MISSING_VALUES else name

@@ -1,20 +1,23 @@
 """`acinus check`: what a data set holds, and all that is wrong with it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from acinus.datasets.contents import check_contents
-from acinus.datasets.faults import check_files, check_repeats
+from acinus.datasets.faults import BAD_ANNOTATIONS, check_files, check_repeats
 from acinus.datasets.groups import grouping, groups_of
 from acinus.datasets.images import Images
 from acinus.datasets.layouts.table import COLUMNS, write_manifest
-from acinus.datasets.manifest import Manifest
+from acinus.datasets.manifest import Fault, Manifest
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.splits import assign_folds
-from acinus.datasets.tiling import is_slide
+from acinus.datasets.tiling import find_annotations, is_slide
+from acinus.errors import AnnotationError
 from acinus.models.card import Network
 from acinus.progress import Progress, silent
+from acinus.slides.annotations.outlines import read_annotations
+from acinus.slides.scale import HOW_TO_STATE
 from acinus.tables import check_replaceable, write_table
 from acinus.wording import count, some
 
@@ -37,10 +40,13 @@ def check_data(
         check_replaceable(Path(out, MANIFEST_FILE), COLUMNS)
         check_replaceable(Path(out, FAULTS_FILE), _FAULT_COLUMNS)
     manifest = check_files(check_repeats(read_manifest(data, mpp=mpp, class_map=class_map)))
+    manifest = find_annotations(manifest)
+    manifest = manifest.changed(faults=_annotation_faults(manifest, class_map))
     tiles = Manifest(tuple(sample for sample in manifest.sound if not is_slide(sample)))
     tiles = check_contents(tiles, Images(Network(mpp=None)), progress)
     read = {sample.key: sample for sample in tiles.samples}
     manifest = manifest.changed((read.get(s.key, s) for s in manifest.samples), tiles.faults)
+    manifest = manifest.changed(faults=_leaks(manifest), notes=_lacks(tiles))
     if folds is not None:
         manifest = manifest.changed(assign_folds(manifest.samples, folds, seed))
     if out:
@@ -51,6 +57,36 @@ def check_data(
         faults = (dict(zip(_FAULT_COLUMNS, row, strict=True)) for row in rows)
         write_table(Path(out, FAULTS_FILE), _FAULT_COLUMNS, faults)
     return manifest
+
+
+def _annotation_faults(manifest: Manifest, class_map: Mapping[str, str] | None) -> Iterator[Fault]:
+    for sample in manifest.sound:
+        try:
+            if sample.annotations:
+                read_annotations(sample.annotations, class_map)
+        except AnnotationError as error:
+            yield Fault(BAD_ANNOTATIONS, sample, str(error))
+
+
+def _leaks(manifest: Manifest) -> Iterator[Fault]:
+    groups = groups_of(manifest.samples)
+    for column in ("split", "fold"):
+        places: dict[str, list[object]] = defaultdict(list)
+        for sample, group in zip(manifest.samples, groups, strict=True):
+            if (place := getattr(sample, column)) not in (None, *places[group]):
+                places[group].append(place)
+                if len(places[group]) == 2:
+                    yield Fault("Leak", sample, f"{group} has the {column}s {some(places[group])}")
+
+
+def _lacks(tiles: Manifest) -> Iterator[str]:
+    if unlabelled := sum(not sample.label for sample in tiles.samples):
+        yield f"There is no label for {count(unlabelled, 'image')}."
+    if unscaled := sum(not sample.mpp and not sample.square for sample in tiles.samples):
+        yield (
+            f"There is no pixel size for {count(unscaled, 'image')}, which all recipes but "
+            f"histovit need: {HOW_TO_STATE}."
+        )
 
 
 def describe(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -66,6 +102,9 @@ def describe(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield from _tally(topic, [getattr(sample, column) for sample in samples])
     grades = {sample.slide or sample.file: sample.grade_group for sample in samples}
     yield from _tally("Slides by grade group", list(grades.values()))
+    for noun in ("annotations", "mask"):
+        if marked := sum(bool(getattr(sample, noun)) for sample in samples):
+            yield f"With {noun}", f"{marked:,}"
     if candidates := [sample for sample in samples if sample.cribriform is not None]:
         positive = sum(bool(sample.cribriform) for sample in candidates)
         slides = count(len({sample.slide for sample in candidates}), "slide")

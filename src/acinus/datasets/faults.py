@@ -12,7 +12,7 @@ from acinus.wording import count
 
 EXAMPLES = 3
 MISSING, DUPLICATE, CONFLICT = "Missing file", "Duplicate id", "Label conflict"
-UNUSABLE = "Unusable file"
+UNUSABLE, BAD_ANNOTATIONS = "Unusable file", "Unusable annotations"
 log = logging.getLogger("acinus")
 
 

@@ -13,8 +13,11 @@ def ties_of(sample: Sample) -> list[str]:
 
 
 def groups_of(samples: Sequence[Sample]) -> list[str]:
-    """Each sample's group: its patient, else its slide, else its file. Shared ids join groups."""
-    ties = [ties_of(sample) or [f"image {sample.file}"] for sample in samples]
+    """Each sample's group: its patient, else its slide, else its file. Shared ids join groups.
+
+    Ids that differ only in letter case are taken as one.
+    """
+    ties = [list(map(str.casefold, ties_of(s))) or [f"image {s.file}"] for s in samples]
     distinct = dict.fromkeys(map(tuple, ties))
     joined = DisjointSet(name for names in distinct for name in names)
     for first, *others in distinct:

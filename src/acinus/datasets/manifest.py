@@ -60,6 +60,8 @@ class Sample:
     cribriform: bool | None = None
     basis: str | None = None
     """What the label or grade rests on, where that is not simply the data's own word."""
+    source_digest: str | None = None
+    """Of the slide that this image was cut from."""
     digest: str | None = field(default=None, compare=False)
     """Of the file's content, once that has been read."""
     origin: str = field(default="", compare=False)
@@ -97,6 +99,8 @@ class Manifest:
     faults: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
     """What a reader of any figure from this data should know."""
+    name: str = ""
+    """Of the files or folders that it was read from."""
 
     @property
     def sound(self) -> list[Sample]:

@@ -15,6 +15,7 @@ from acinus.datasets.layouts.places import entries
 from acinus.datasets.layouts.table import read_user_table
 from acinus.datasets.manifest import FOLDER_TABLE, Manifest, Sample
 from acinus.errors import TableError, UsageError
+from acinus.files import printable
 from acinus.slides.discover import signature_of
 from acinus.slides.scale import stated_mpp
 from acinus.wording import count, some
@@ -47,7 +48,7 @@ def read_manifest(
     @cache
     def label_for(text: str | None) -> str | None:
         label = text and names.label(text)
-        return label and spellings.setdefault(spelling_key(label), label)
+        return spellings.setdefault(spelling_key(label), label) if label else None
 
     @cache
     def tidy(file: Path) -> Path:
@@ -73,6 +74,7 @@ def read_manifest(
         ", ".join(dict.fromkeys(part.layout for part in parts)),
         tuple(replace(f, sample=finish(f.sample)) for part in parts for f in part.faults),
         tuple(dict.fromkeys(notes)),
+        some(printable(Path(source).resolve().name) for source in sources),
     )
 
 
@@ -98,6 +100,8 @@ def _read(path: Path) -> Manifest:
         )
     for entry, layout in found.items():
         return layout.read(entry)
+    if len(inner) == 1 and not any(map(signature_of, entries(path))):
+        return _read(inner[0])
     return read_folder(path)
 
 

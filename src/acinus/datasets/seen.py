@@ -20,7 +20,10 @@ class Seen:
     @classmethod
     def in_samples(cls, samples: Sequence[Sample]) -> Self:
         names = {name for sample in samples for name in ties_of(sample)}
-        return cls(frozenset(map(_hashed, names)), frozenset(s.digest for s in samples if s.digest))
+        files = {digest for s in samples for digest in (s.digest, s.source_digest) if digest}
+        return cls(
+            frozenset(hashed for name in names for hashed in _hashes(name)), frozenset(files)
+        )
 
     @classmethod
     def by_model(cls, card: Card, manifest: Manifest) -> Self:
@@ -39,15 +42,17 @@ class Seen:
     def among(self, samples: Sequence[Sample]) -> list[bool]:
         """For each sample, whether anything in its group was seen."""
         names = {name for sample in samples for name in ties_of(sample)}
-        known = {name for name in names if _hashed(name) in self.ids}
+        known = {name for name in names if _hashes(name) & self.ids}
         groups = groups_of(samples)
         met = {
             group
             for sample, group in zip(samples, groups, strict=True)
-            if sample.digest in self.files or not known.isdisjoint(ties_of(sample))
+            if {sample.digest, sample.source_digest} & self.files
+            or known.intersection(ties_of(sample))
         }
         return [group in met for group in groups]
 
 
-def _hashed(name: str) -> str:
-    return hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16]
+def _hashes(name: str) -> set[str]:
+    spellings = (text.encode(errors="surrogateescape") for text in (name, name.casefold()))
+    return {hashlib.sha256(spelling).hexdigest()[:16] for spelling in spellings}

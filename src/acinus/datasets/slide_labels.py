@@ -7,7 +7,7 @@ from pydantic import Field
 
 from acinus.clinical.class_map import IGNORE
 from acinus.clinical.patterns import CANCER, CLASSES
-from acinus.datasets.faults import CONFLICT, UNUSABLE
+from acinus.datasets.faults import BAD_ANNOTATIONS, CONFLICT, UNUSABLE
 from acinus.datasets.label_shares import Shares, is_panda_mask, mask_shares, outline_shares
 from acinus.datasets.manifest import Sample
 from acinus.errors import AnnotationError, SlideError
@@ -44,7 +44,7 @@ class TileRule(Record):
 
 
 class SlideTiles(Record):
-    mpp: float | None = None
+    mpp: Mpp | None = None
     """Of the slide."""
     side_px: int = 0
     tiles: list[tuple[int, int, str | None, str | None]] = Field(default_factory=list)
@@ -64,7 +64,7 @@ def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
             elif sample.mask:
                 shares = mask_shares(sample.mask, sample, slide, tiles, rule.class_map)
     except SlideError as error:
-        kind = "Unusable annotations" if isinstance(error, AnnotationError) else UNUSABLE
+        kind = BAD_ANNOTATIONS if isinstance(error, AnnotationError) else UNUSABLE
         return SlideTiles(faults=[(kind, str(error), True)])
     if not len(tiles.corners):
         return SlideTiles(faults=[("No tissue, so no tiles", sample.path, False)])

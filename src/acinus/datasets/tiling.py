@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from acinus.datasets.faults import UNUSABLE
+from acinus.datasets.faults import BAD_ANNOTATIONS, UNUSABLE
 from acinus.datasets.manifest import Fault, Manifest, Sample, Square
 from acinus.datasets.slide_labels import UNMARKED, SlideTiles, TileRule, label_slide
 from acinus.errors import SlideError
@@ -24,6 +24,7 @@ from acinus.version import __version__
 from acinus.wording import count
 
 WORK_FOLDER = ".slides"
+NOTHING_MARKED = "Nothing marked, so no tiles"
 
 
 def cut_slides(
@@ -41,39 +42,49 @@ def cut_slides(
     `or_unlabelled` does the latter where no slide could give a label.
     Each slide's result is kept under `out`, so that a rerun does only what is left or changed.
     """
-    images, slides, faults = [], [], []
+    manifest = find_annotations(manifest)
+    slides: list[Sample] = []
+    images: list[Sample] = []
+    faults, notes = [], []
     for sample in manifest.sound:
-        if sample.square is None and not (sample.annotations or sample.mask or sample.label):
-            beside = annotations_beside(sample.file)
-            if len(beside) > 1:
-                cause = f"{beside[0].name} and {beside[1].name} both lie beside it: keep one"
-                faults.append(Fault("Unusable annotations", sample, cause))
-                continue
-            sample = replace(sample, annotations=beside[0] if beside else None)
-        if not is_slide(sample):
-            images.append(sample)
-        else:
-            slides.append(sample)
+        (slides if is_slide(sample) else images).append(sample)
     if or_unlabelled and not any(map(_can_give_labels, slides)):
+        slides += [sample for sample in images if not sample.square and not sample.label]
+        images = [sample for sample in images if sample.square or sample.label]
+        notes += ["No slide has annotations or a mask, so the tiles have no labels."] * bool(slides)
         unlabelled = True
-        bare = [s for s in images if not s.square and not s.label]
-        images, slides = [s for s in images if s.square or s.label], slides + bare
     if not unlabelled:
         for sample in filterfalse(_can_give_labels, slides):
             cause = f"{sample.path} has no annotations or mask, and is not known to be benign"
-            faults.append(Fault("Nothing marked, so no tiles", sample, cause, serious=False))
+            faults.append(Fault(NOTHING_MARKED, sample, cause, serious=False))
         slides = list(filter(_can_give_labels, slides))
 
     def work(sample: Sample) -> SlideTiles:
         return _remembered(sample, rule, out / WORK_FOLDER) if out else label_slide(sample, rule)
 
+    stems = Counter(sample.file.stem for sample in slides)
     by_slide = []
     for done, (sample, found) in enumerate(zip(slides, in_order(work, slides), strict=True), 1):
         faults += [Fault(kind, sample, cause, serious) for kind, cause, serious in found.faults]
-        by_slide.append([tile for tile in _tiles(sample, found) if unlabelled or tile.label])
+        name = sample.file.stem
+        name = sample.slide or (name if stems[name] == 1 else f"{sample.file.parent.name}/{name}")
+        by_slide.append([tile for tile in _tiles(sample, name, found) if unlabelled or tile.label])
         progress("Cutting slides", done, len(slides))
     tiles = _balanced(by_slide, 0 if unlabelled else rule.tiling.benign_ratio, seed)
-    return manifest.changed([*images, *tiles], faults)
+    return manifest.changed([*images, *tiles], faults, notes)
+
+
+def find_annotations(manifest: Manifest) -> Manifest:
+    """Give each sample that has no label or marks the annotation file beside it."""
+    samples, faults = [], []
+    for sample in manifest.samples:
+        bare = not (sample.square or sample.annotations or sample.mask or sample.label)
+        beside = annotations_beside(sample.file) if bare else []
+        if len(beside) > 1:
+            cause = f"{beside[0].name} and {beside[1].name} both lie beside it: keep one"
+            faults.append(Fault(BAD_ANNOTATIONS, sample, cause))
+        samples.append(replace(sample, annotations=beside[0]) if beside else sample)
+    return manifest.changed(samples, faults)
 
 
 def basis_notes(samples: Sequence[Sample]) -> list[str]:
@@ -135,9 +146,8 @@ def _remembered(sample: Sample, rule: TileRule, folder: Path) -> SlideTiles:
     return found
 
 
-def _tiles(slide: Sample, found: SlideTiles) -> Iterator[Sample]:
-    shared = {"mpp": found.mpp, "annotations": None, "mask": None, "exhaustive": None}
-    slide = replace(slide, slide=slide.slide or slide.file.stem, **shared)  # type: ignore[arg-type]
+def _tiles(slide: Sample, name: str, found: SlideTiles) -> Iterator[Sample]:
+    slide = replace(slide, slide=name, mpp=found.mpp, annotations=None, mask=None, exhaustive=None)
     for x, y, label, basis in found.tiles:
         yield replace(slide, square=Square(x, y, found.side_px), label=label, basis=basis)
 

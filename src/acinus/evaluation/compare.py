@@ -10,7 +10,7 @@ from acinus.datasets.groups import grouping
 from acinus.errors import TableError, UsageError
 from acinus.evaluation.comparison import Comparison, Difference, Run
 from acinus.evaluation.intervals import estimate, resample
-from acinus.evaluation.joining import path_key
+from acinus.evaluation.joining import shared_key
 from acinus.evaluation.outputs import load_scored
 from acinus.evaluation.report.page import render_comparison
 from acinus.evaluation.result import METRICS_FILE
@@ -18,7 +18,7 @@ from acinus.evaluation.scored import Scored
 from acinus.evaluation.sources import Choices, score_table
 from acinus.files import printable, write_text
 from acinus.units import Floats
-from acinus.wording import count
+from acinus.wording import count, some
 
 FIGURES_FILE, PAGE_FILE = "comparison.json", "comparison.html"
 
@@ -109,14 +109,16 @@ def _difference(values: Floats, groups: int) -> Difference:
 
 def _aligned(sets: Sequence[Scored], names: Sequence[str], shared: bool) -> list[Scored]:
     """The same samples in the same order, grouped as in the run that has the fewest groups."""
-    rows = [{path_key(s): row for row, s in enumerate(scored.samples)} for scored in sets]
+    if not (key_of := shared_key(*(scored.samples for scored in sets))):
+        firsts = some(repr(scored.samples[0].path) for scored in sets)
+        raise TableError(f"The runs share no sample: their first ones are {firsts}.")
+    rows = [{key_of(s): row for row, s in enumerate(scored.samples)} for scored in sets]
     keys = [key for key in rows[0] if all(key in own for own in rows)]
-    if not keys or (not shared and any(len(own) > len(keys) for own in rows)):
+    if not shared and any(len(own) > len(keys) for own in rows):
         sizes = ", ".join(f"{len(own):,}" for own in rows)
-        way_out = ", or compare them there alone with --shared" if keys else ""
         raise TableError(
             f"The runs were scored on {sizes} samples and share {len(keys):,}. "
-            f"A paired comparison needs the same ones: score them on one set{way_out}."
+            "Score them on one set, or compare them on those alone with --shared."
         )
     aligned = [
         s.among(np.array([own[key] for key in keys])) for s, own in zip(sets, rows, strict=True)

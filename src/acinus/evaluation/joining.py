@@ -23,7 +23,11 @@ def join(
 ) -> tuple[Scored, Manifest]:
     """Every label needs a prediction: a tool must not gain by passing over the hard cases."""
     answers, found = predictions.manifest.samples, predictions.probabilities
-    key = _shared_key(labels.samples, answers)
+    if not (key := shared_key(labels.samples, answers)):
+        raise TableError(
+            f"No prediction can be matched to one label: the first are for {answers[0].path!r} and "
+            f"{labels.samples[0].path!r}. Name the column that the tables share with --key."
+        )
     by_key: dict[_Key, list[int]] = {}
     for index, answer in enumerate(answers):
         by_key.setdefault(key(answer), []).append(index)
@@ -62,7 +66,7 @@ def join(
     return Scored(labels.samples, scale, truth, called, probabilities, scores), labels
 
 
-def path_key(sample: Sample, parts: int = 0) -> _Key:
+def _path_key(sample: Sample, parts: int = 0) -> _Key:
     """The path, or as many of its last parts, and the place of a tile in it."""
     path = posixpath.normpath(sample.path.replace("\\", "/"))
     return *path.split("/")[-parts:], sample.square
@@ -70,22 +74,18 @@ def path_key(sample: Sample, parts: int = 0) -> _Key:
 
 def _stem_key(sample: Sample) -> _Key:
     """Only an image's extension is dropped, since ids hold full stops too."""
-    name, place = path_key(sample, 1)
+    name, place = _path_key(sample, 1)
     stem, _, suffix = str(name).rpartition(".")
     return stem if stem and suffix[:1].isalpha() and 2 < len(suffix) < 5 else name, place
 
 
-def _shared_key(labels: Sequence[Sample], answers: Sequence[Sample]) -> Callable[[Sample], _Key]:
+def shared_key(*sides: Sequence[Sample]) -> Callable[[Sample], _Key] | None:
     """Tables may start from different folders. A shorter key serves only where it is as unique."""
-    shorter: list[Callable[[Sample], _Key]] = [partial(path_key, parts=n) for n in (3, 2, 1)]
-    whole = [set(map(path_key, side)) for side in (labels, answers)]
-    if not whole[0].isdisjoint(whole[1]):
-        return path_key
-    for key in (*shorter, _stem_key):
-        keys = [set(map(key, side)) for side in (labels, answers)]
-        if list(map(len, keys)) == list(map(len, whole)) and not keys[0].isdisjoint(keys[1]):
+    shorter: list[Callable[[Sample], _Key]] = [partial(_path_key, parts=n) for n in (3, 2, 1)]
+    sizes = None
+    for key in (_path_key, *shorter, _stem_key):
+        keys = [set(map(key, side)) for side in sides]
+        sizes = sizes or list(map(len, keys))
+        if list(map(len, keys)) == sizes and set.intersection(*keys):
             return key
-    raise TableError(
-        f"No prediction can be matched to one label: the first are for {answers[0].path!r} and "
-        f"{labels[0].path!r}. Name the column that the tables share with --key."
-    )
+    return None

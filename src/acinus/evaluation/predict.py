@@ -60,7 +60,7 @@ def predict(
                 cause = "this is a whole slide; grade it, or cut it with acinus tiles first"
             raise TableError(f"{sample.origin}: {cause}.")
     if out:
-        check_replaceable(Path(out), ["path", "prediction"])
+        check_replaceable(Path(out), ["path", "prediction"], rb'(,p_[^,]*|,"p_.*")*(,x,y,side_px)?')
     predictions = classify_samples(samples, model.classifier, progress)
     if out:
         predictions.write(out)

@@ -62,6 +62,13 @@ def choose_scale(
 ) -> Scale:
     """The scale asked for, else the one that the names imply. `graded` names are grades."""
     names = {*labels, *predicted}
+    if fraction := next(
+        (own for own in predicted if re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", own)), None
+    ):
+        raise TableError(
+            f"The prediction {fraction} is no class. Probabilities go in columns named p_CLASS, "
+            "such as p_cancer."
+        )
     if classes:
         if name or len(set(map(_plain, classes))) < max(2, len(classes)):
             raise UsageError(
@@ -81,10 +88,12 @@ def choose_scale(
         )
     if len(scale.classes) > MAX_CLASSES:
         raise TableError(f"There are over {MAX_CLASSES} classes, such as {some(scale.classes, 3)}.")
-    if not scale.ordered and not set(map(_plain, labels)) & set(map(_plain, predicted)):
+    given, said = set(map(_plain, labels)), set(map(_plain, predicted))
+    if not scale.ordered and given - said and said - given:
         raise TableError(
-            f"The labels ({some(sorted(labels))}) and the predictions ({some(sorted(predicted))}) "
-            "share no class: join them with --map NAME=CLASS."
+            f"Only the labels have {some(sorted(given - said))}, and only the predictions have "
+            f"{some(sorted(said - given))}: join them with --map NAME=CLASS, or list all the "
+            "classes with --classes."
         )
     return scale
 
@@ -99,10 +108,10 @@ def _implied(names: Collection[str], graded: bool) -> Scale:
         return CLINICAL["scores"]
     if graded or any(re.match(r"\d_?\+_?\d", key) for key in keys):
         return CLINICAL["groups"]
-    if "benign" in keys and CLINICAL["groups"].holds(names):
-        raise TableError(
-            "Beside benign, 3 may be a pattern or a grade group: say which with --scale."
-        )
+    if ("benign" in keys and CLINICAL["groups"].holds(names)) or (
+        keys - {"0"} and keys <= set("0345")
+    ):
+        raise TableError("These numbers may be patterns or grade groups: say which with --scale.")
     if all(re.fullmatch(r"\d{1,2}", key) for key in keys):
         low, high = min(map(int, keys)), max(map(int, keys))
         low, high = (0, 1) if high <= 1 else (low, high)

@@ -38,7 +38,9 @@ class Scored:
         """From probabilities of a model's own `classes`, which may be finer than the scale's."""
         probabilities = on_scale(scale, classes, found)
         truth = positions(scale, [str(sample.label) for sample in samples])
-        return cls(samples, scale, truth, probabilities.argmax(axis=1), probabilities)
+        # The call is the model's own, whatever the scale: as `acinus predict` would write it.
+        called = positions(scale, classes)[found.argmax(axis=1)]
+        return cls(samples, scale, truth, called, probabilities)
 
     @cached_property
     def groups(self) -> Ints:

@@ -21,8 +21,8 @@ from acinus.datasets.layouts import panda
 from acinus.datasets.manifest import FOLDER_TABLE, SIDE_NAMES, Fault, Manifest
 from acinus.datasets.read import read_manifest
 from acinus.datasets.seen import Seen
-from acinus.datasets.slide_labels import Tiling
-from acinus.datasets.tiling import basis_notes, cut_slides
+from acinus.datasets.slide_labels import BENIGN_SLIDE, Tiling
+from acinus.datasets.tiling import NOTHING_MARKED, basis_notes, cut_slides
 from acinus.errors import LeakError, TableError, UsageError
 from acinus.evaluation.joining import join
 from acinus.evaluation.predict import classify_samples
@@ -89,17 +89,16 @@ def score_model(
     else:
         manifest = read_manifest(data, mpp=choices.mpp, class_map=choices.class_map)
     manifest = check_files(check_repeats(_chosen(manifest, choices)))
-    manifest = _unseen(manifest, model, choices)
     tiling = Tiling(exhaustive=choices.exhaustive, benign_ratio=0)
     rule = rule_for(model.patterns.network, tiling, choices.class_map)
     manifest = cut_slides(manifest, rule, progress=progress)
-    if all(sample.basis == "benign slide" for sample in manifest.sound) and any(
-        fault.sample.grade_group for fault in manifest.faults
-    ):
+    unmarked = any(f.kind == NOTHING_MARKED and f.sample.grade_group for f in manifest.faults)
+    if unmarked and all(sample.basis == BENIGN_SLIDE for sample in manifest.sound):
         raise UsageError(
             f"{data} grades whole slides, and marks no cancer in them: run acinus grade, and "
             "evaluate its results.csv."
         )
+    manifest = _unseen(manifest, model, choices)
     manifest = check_labelled(manifest.changed(notes=basis_notes(manifest.sound)))
     refuse_serious(manifest, choices.skip_faulty)
     samples, classes = manifest.sound, model.patterns.classes

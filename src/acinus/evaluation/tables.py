@@ -10,7 +10,7 @@ import numpy as np
 
 from acinus.clinical.class_map import ClassMap
 from acinus.clinical.patterns import CANCER, class_named
-from acinus.datasets.layouts.table import GROUP_COLUMNS, sample_of
+from acinus.datasets.layouts.table import GROUP_COLUMNS, mention_unused, samples_of, unused_columns
 from acinus.datasets.manifest import Manifest
 from acinus.errors import TableError
 from acinus.files import sha256_of
@@ -21,8 +21,18 @@ from acinus.wording import some
 FILE_KEYS = ("path", "image_id", "image_name", "filename", "file", "image")
 KEYS = (*FILE_KEYS, "id", "slide_id", "slide")
 GRADES = (*GROUP_COLUMNS, "gleason_score")
-LABELS = ("label", *GRADES, "ground_truth", "truth")
-PREDICTIONS = ("prediction", "predictions", "pred", "preds", "predicted")
+LABELS = ("label", *GRADES, "ground_truth", "truth", "y_true", "true_label")
+PREDICTIONS = (
+    "prediction",
+    "predictions",
+    "pred",
+    "preds",
+    "predicted",
+    "y_pred",
+    "pred_label",
+    "predicted_label",
+)
+_FROM_GRADE = {"status", "needs_review", "grade_group"}
 SUM_TOLERANCE = 0.03
 
 
@@ -49,27 +59,46 @@ class TableReader:
     def labels(self, table: Path, column: str | None) -> Answers:
         usual = ("gleason_score", *LABELS) if self.scale == "scores" else LABELS
         rows = self._rows(table, column, usual)
-        return self._answers(rows, _choose(rows, column, usual, "--label"))
+        chosen = _choose(rows, column, usual, "--label")
+        if not self.alone:
+            mention_unused(rows[0], [*KEYS, str(self.key), *chosen.split("+")])
+        return self._answers(rows, chosen)
 
     def predictions(self, table: Path, column: str | None) -> Answers:
-        """The answer is in a prediction column, else a grade column, else the probabilities."""
-        grades = GRADES[::-1] if self.scale == "scores" else GRADES
-        usual: Sequence[str] = PREDICTIONS if self.alone else (*PREDICTIONS, *grades)
-        rows = self._rows(table, column, usual)
+        """The answer is in a prediction column, else in the probabilities.
+
+        A label or grade column serves only where nothing else could be the answer, since tools
+        often write the truth beside their own.
+        """
+        rows = self._rows(table, column, PREDICTIONS)
         classes, found = self._probabilities(rows)
-        if found is not None and not column and set(usual).isdisjoint(rows[0].cells):
-            manifest = self._manifest(rows, _most_probable(rows[0].table, classes, found))
-            return Answers(manifest, "highest probability", classes, found)
-        usual = usual if self.alone else (*usual, "label")
-        answers = self._answers(rows, _choose(rows, column, usual, "--prediction"))
-        return replace(answers, classes=classes, probabilities=found)
+        used = {*KEYS, *LABELS, *map(column_name, [self.key or "", *(column or "").split("+")])}
+        used |= {
+            name for name in rows[0].cells if name.startswith("p_") or name == "cancer_probability"
+        }
+        usual: Sequence[str] = PREDICTIONS
+        grades = GRADES[::-1] if self.scale == "scores" else GRADES
+        if set(rows[0].cells) >= _FROM_GRADE and not self.alone:
+            usual, used = (*usual, *grades), set(rows[0].cells)
+        elif not column and set(usual).isdisjoint(rows[0].cells):
+            if found is not None:
+                manifest = self._manifest(rows, _most_probable(rows[0].table, classes, found))
+                return Answers(manifest, "highest probability", classes, found)
+            if not self.alone and used | {next(iter(rows[0].cells))} >= set(
+                unused_columns(rows[0])
+            ):
+                usual = (*usual, *grades, "label")
+        chosen = _choose(rows, column, usual, "--prediction")
+        if not self.alone or not column:
+            mention_unused(rows[0], {*used, chosen})
+        return replace(self._answers(rows, chosen), classes=classes, probabilities=found)
 
     def _rows(self, table: Path, column: str | None, usual: Sequence[str]) -> list[Row]:
         stated = [self.key, column, column and column.partition("+")[0]]
-        return read_table(table, [*filter(None, stated), *KEYS, *usual])
+        return read_table(table, [*filter(None, stated), *usual, *KEYS])
 
     def _answers(self, rows: Sequence[Row], column: str) -> Answers:
-        label = cache(lambda text: self.names.label(unguarded(text)) if text else None)
+        label = cache(lambda text: self.names.label(unguarded(text)) or None)
 
         def answer(row: Row) -> str | None:
             if column in row.cells:
@@ -107,12 +136,12 @@ class TableReader:
         guessed = not self.key and column not in FILE_KEYS
         if self.alone and guessed and len(set(keys) - {""}) < len(keys):
             keys = [f"row {row.line}" for row in rows]
-        samples = []
-        for row, key, label in zip(rows, keys, labels, strict=True):
+        keyed = []
+        for row, key in zip(rows, keys, strict=True):
             if not key:
                 raise row.error(f"{column} is empty")
-            sample = sample_of(Row(row.table, row.line, {**row.cells, "path": key}))
-            samples.append(replace(sample, label=label))
+            keyed.append(Row(row.table, row.line, {**row.cells, "path": key}))
+        samples = (replace(s, label=own) for s, own in zip(samples_of(keyed), labels, strict=True))
         return Manifest(tuple(samples), (sha256_of(rows[0].table),))
 
 

@@ -25,15 +25,18 @@ def measure_run(
     """The first is the headline, and the run's folder gets its report."""
     final, found = run.design.final, []
 
+    sides = (f"{len(own):,} {side}" for side, own in final.sides.items() if own)
+    sizes = "" if out_of_fold else f"; {', '.join(sides)} tiles"
+
     def scored(samples: Sequence[Sample], by: Classifier) -> Scored:
         return Scored.of(samples, run.data.scale, by.classes, run.classify(samples, by))
 
     def add(title: str, own: Scored, folder: Path | None) -> None:
         protocol = Protocol(
             predictions=run.name,
-            data=f"{run.data.manifest.layout}, {title[0].lower()}{title[1:]}",
+            data=f"{run.data.manifest.name}, {title[0].lower()}{title[1:]}",
             label_hashes=run.data.manifest.table_hashes,
-            split=final.method,
+            split=final.method + sizes,
             seed=run.plan.schedule.seed,
             recipe=run.settings,
             cautions=(*run.data.manifest.notes, *_untaught(run), *run.plan.about.cautions),

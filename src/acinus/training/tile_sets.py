@@ -3,12 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 
+from acinus.datasets.contents import with_digests
 from acinus.datasets.faults import UNUSABLE, check_files, check_repeats, settle
 from acinus.datasets.images import Images, rule_for
 from acinus.datasets.layouts.table import COLUMNS, write_manifest
@@ -22,7 +23,7 @@ from acinus.progress import Progress, silent
 from acinus.tables import check_replaceable
 from acinus.threads import in_order
 from acinus.training.recipe import checked, overlaid, read_recipe
-from acinus.units import Rgb
+from acinus.units import Mpp, Rgb
 
 IMAGE_FOLDER = "images"
 _WITHOUT_RECIPE = {"network": {"window_px": 256, "mpp": 0.5}}
@@ -87,7 +88,7 @@ def _with_images(
     """Save each square as a PNG, and name that in its place."""
     samples, faults = manifest.sound, []
     places = [index for index, sample in enumerate(samples) if sample.square]
-    squares: Sequence[Sample] = [samples[index] for index in places]
+    squares = with_digests(samples[index] for index in places)
 
     def save(item: tuple[int, Rgb | SlideError]) -> tuple[int, Sample | Fault]:
         tile, found = squares[item[0]], item[1]
@@ -100,9 +101,12 @@ def _with_images(
         file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as partial:
             partial.write_bytes(cv2.imencode(".png", found[..., ::-1])[1])
-        mpp = network.mpp or (tile.mpp and tile.mpp * tile.square.side / len(found))
+        own = tile.mpp and Mpp(tile.mpp * tile.square.side / len(found))
+        mpp = network.scale if network.mpp else own
         slide = tile.slide or tile.file.stem
-        return item[0], replace(tile, file=file, square=None, mpp=mpp, slide=slide)  # type: ignore[arg-type]
+        return item[0], replace(
+            tile, file=file, square=None, mpp=mpp, slide=slide, source_digest=tile.digest
+        )
 
     for done, (index, saved) in enumerate(in_order(save, Images(network).stream(squares)), 1):
         if isinstance(saved, Fault):

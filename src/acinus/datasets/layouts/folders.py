@@ -4,12 +4,15 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from acinus.clinical.patterns import class_named
+from acinus.datasets.faults import log
 from acinus.datasets.layouts.places import files_under, is_litter, relative
 from acinus.datasets.manifest import FOLDER_TABLE, SIDE_NAMES, Manifest, Sample
 from acinus.errors import TableError
 from acinus.slides.annotations.outlines import SUFFIXES, annotations_beside
 from acinus.slides.discover import is_label_mask, slides_under
 from acinus.slides.formats import is_whole_slide
+from acinus.wording import some
 
 MIN_SUBFOLDERS = 3
 
@@ -37,6 +40,11 @@ def read_folder(folder: Path) -> Manifest:
         samples.append(
             Sample(relative(file, folder), file, annotations=annotations, origin=str(file))
         )
+    names = {name for file in files for name in (file.stem, file.name)}
+    if stray := [own[0].name for name, own in drawn.items() if name not in names]:
+        log.warning(
+            f"No slide has the name of {some(stray)}: join them in a table, if they belong."
+        )
     return Manifest(tuple(samples), layout="folder")
 
 
@@ -48,6 +56,8 @@ def read_class_folders(folder: Path) -> Manifest:
         side = next((part for part in parts[:2] if part.casefold() in SIDE_NAMES), None)
         if side:
             parts.remove(side)
+        if len(parts) > 1 and class_named(parts[1]) and not class_named(parts[0]):
+            parts[:2] = parts[1::-1]  # the classes lie inside each patient's or slide's folder
         samples.append(
             Sample(
                 path=relative(file, folder),
@@ -58,9 +68,14 @@ def read_class_folders(folder: Path) -> Manifest:
                 origin=str(file),
             )
         )
+    if len({s.label for s in samples}) > 3 * len({s.slide for s in samples}) > 3:
+        raise TableError(
+            f"In {folder}, the classes may be the outer folders or the inner ones: "
+            "list the images in a table with path, label and patient columns."
+        )
     if len({sample.slide for sample in samples} - {None}) < MIN_SUBFOLDERS:
         return Manifest(tuple(replace(s, slide=None) for s in samples), layout="class folders")
-    note = "The folders inside the class folders are taken as slides, and kept whole."
+    note = "The folders beside the classes in the paths are taken as slides, and kept whole."
     return Manifest(tuple(samples), layout="class folders", notes=(note,))
 
 

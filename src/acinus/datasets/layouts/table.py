@@ -1,33 +1,41 @@
 """A user's own table: reading one, and writing any manifest as one."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from acinus.clinical.class_map import MISSING_VALUES
 from acinus.clinical.gleason import group_of, parse_score
-from acinus.datasets.faults import CONFLICT
+from acinus.datasets.faults import CONFLICT, log
 from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample, Square
 from acinus.errors import TableError
 from acinus.files import sha256_of
 from acinus.slides.scale import row_mpp
 from acinus.tables import Row, read_table, write_table
+from acinus.wording import some
 
 GROUP_COLUMNS = ("grade_group", "isup_grade")
 COLUMNS = (
     *("path", "label", "mpp", "x", "y", "side_px", "slide", "patient", "centre", "split", "fold"),
     *("duplicate_group", "annotations", "mask", "exhaustive", "gleason_score", "grade_group"),
-    *("cribriform", "basis"),
+    *("cribriform", "basis", "source_digest"),
 )
+_OTHER_NAMES = {
+    *("slide_id", "slideid", "patient_id", "patientid", "data_provider", "kfold", "annotation"),
+    "isup_grade",
+}
 MAX_COORDINATE = 10**8
 
 
 def read_user_table(table: Path) -> Manifest:
-    samples, faults = [], []
-    for row in read_table(table):
-        sample = sample_of(row)
+    rows, samples, faults = read_table(table), [], []
+    mention_unused(rows[0])
+    for row, sample in zip(rows, samples_of(rows), strict=True):
         try:
             sample, conflict = graded(sample, row)
             faults += [Fault(CONFLICT, sample, conflict)] if conflict else []
@@ -39,6 +47,27 @@ def read_user_table(table: Path) -> Manifest:
         samples.append(sample)
     faults = [replace(fault, serious=not fault.sample.label) for fault in faults]
     return Manifest(tuple(samples), (sha256_of(table),), "table", tuple(faults))
+
+
+def unused_columns(row: Row) -> list[str]:
+    return [name for name in row.cells if name and name not in (*COLUMNS, *_OTHER_NAMES)]
+
+
+def mention_unused(row: Row, used: Collection[str] = ()) -> None:
+    """A column of patients under another name would else be passed over in silence."""
+    if unused := [name for name in unused_columns(row) if name not in used]:
+        log.warning(f"Columns of {row.table} that are not used: {some(unused, 20)}.")
+
+
+def samples_of(rows: Iterable[Row]) -> list[Sample]:
+    """Where most slide ids recur under several patients, as A1 does, each is a patient's own."""
+    samples = list(map(sample_of, rows))
+    owners = Counter(
+        slide for slide, _ in {(s.slide, s.patient) for s in samples if len(s.ids) > 1}
+    )
+    if sum(count > 1 for count in owners.values()) <= len(owners) / 2:
+        return samples
+    return [replace(s, slide=f"{s.patient}/{s.slide}") if len(s.ids) > 1 else s for s in samples]
 
 
 def sample_of(row: Row) -> Sample:
@@ -54,26 +83,35 @@ def sample_of(row: Row) -> Sample:
         path=row.cells["path"],
         mpp=row_mpp(row),
         label=row.text("label"),
-        slide=row.first("slide", "slide_id"),
-        patient=row.first("patient", "patient_id"),
+        slide=_id(row, "slide"),
+        patient=_id(row, "patient"),
         centre=row.first("centre", "data_provider"),
         split=SIDE_NAMES[split.casefold()] if split else None,
         fold=row.whole_number("kfold" if "fold" not in row.cells else "fold"),
-        duplicate_group=row.text("duplicate_group"),
+        duplicate_group=_id(row, "duplicate_group"),
         square=square_of(row),
         annotations=row.file(annotations) if row.text(annotations) else None,
         mask=row.file("mask") if row.text("mask") else None,
         exhaustive=row.flag("exhaustive"),
         cribriform=cribriform,
         basis=row.text("basis"),
+        source_digest=row.text("source_digest"),
         origin=row.origin,
     )
+
+
+def _id(row: Row, column: str) -> str | None:
+    text = row.first(column, f"{column}_id", f"{column}id")
+    return None if text in MISSING_VALUES else text
 
 
 def square_of(row: Row) -> Square | None:
     """Without `side_px`, x and y only tell where an image was cut from."""
     if not row.text("side_px"):
         return None
+    for name in ("x", "y", "side_px"):
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", row.cells.get(name, "")):
+            raise row.error(f"{name} is {row.cells[name]!r}: write it without a thousands mark")
     x, y, side = map(row.whole_number, ("x", "y", "side_px"))
     if x is None or y is None or not side or not all(0 <= n < MAX_COORDINATE for n in (x, y, side)):
         raise row.error("a tile of a slide needs x and y from 0, and side_px from 1")

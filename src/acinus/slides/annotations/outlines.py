@@ -89,9 +89,12 @@ def read_drawing(path: Path) -> Drawing:
 
 def annotations_beside(slide: Path) -> list[Path]:
     """Files named as the slide is, with or without its extension."""
-    names = [stem + suffix for stem in {slide.stem, slide.name} for suffix in SUFFIXES]
-    found = (slide.with_name(name) for name in sorted(names))
-    return [path for path in found if path.is_file()]
+    suffixes = [*SUFFIXES, *map(str.upper, SUFFIXES)]
+    named = (slide.with_name(stem + end) for stem in (slide.stem, slide.name) for end in suffixes)
+    found: list[Path] = []
+    for path in filter(Path.is_file, named):
+        found += [] if any(map(path.samefile, found)) else [path]
+    return found
 
 
 def _class_of(shape: Shape, names: ClassMap) -> str | None:
