@@ -61,7 +61,7 @@ def grade(
     model.check_grades_prostate()
     inputs = [slides] if isinstance(slides, str | os.PathLike) else slides
     plan, results = plan_jobs(inputs, stated_mpp(mpp), stain), out / RESULTS_FILE
-    check_replaceable(results, COLUMNS)
+    check_replaceable(results, ["path", "status", "gleason_score"], rb".*")
     if results.exists() and any(map(results.samefile, plan.tables)):
         raise UsageError(f"{results} is an input and would be overwritten: choose another --out.")
     for file in filter(Path.is_file, (out, *out.parents)):
