@@ -104,6 +104,7 @@ def test_benign_tiles_come_from_each_slide_as_its_cancer_does(tmp_path, slide):
         ),
         ({}, {"grade_group": 2}, "has cancer, and none is marked"),
         ({"G3": (9000, 800, 9500, 1200)}, {}, "outside the slide"),
+        ({"G3": (2000, 0, 2500, 200)}, {}, "lies on no tissue"),
         ({"Tumour": (2000, 800, 2500, 1200)}, {}, "no known class in 'Tumour'"),
         ({}, {"annotations": "gone.xml"}, "gone.xml does not exist"),
         ({}, {"gleason_score": "7"}, "does not name both patterns"),

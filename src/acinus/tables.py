@@ -63,7 +63,7 @@ class Row:
 
     def first(self, *columns: str) -> str | None:
         """The text of a column that goes by several names."""
-        return next(filter(None, map(self.text, columns)), None)
+        return next(filter(None, map(self.cells.get, columns)), None)
 
     def whole_number(self, column: str) -> int | None:
         value = self.number(column)

@@ -79,14 +79,14 @@ def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
         cause = "the slide is benign, and cancer is marked in it"
     elif not benign and (sample.label or sample.grade_group) and (rest or panda) and not abnormal:
         cause = "the slide has cancer, and none is marked in it"
-    if cause:  # PANDA as published has some hundreds of these
+    elif rest and abnormal and not any(shares.by_class[name].any() for name in abnormal):
+        cause = "what is marked lies on no tissue, so all the tissue would count as benign"
+    if cause:  # PANDA's masks are machine-made, and its users cannot put them right
         return SlideTiles(faults=[(CONFLICT + ", so no tiles" * panda, cause, not panda)])
 
     basis = "annotation" if sample.annotations else "mask"
     found = label_tiles(shares.by_class, tiles.tissue_shares, rule.tiling.min_share, basis, rest)
     faults = [("Shapes without area, skipped", shares.skipped, False)] if shares.skipped else []
-    if marked and _missed_the_tissue(shares.by_class):
-        faults.append(("Marks that lie on no tissue", sample.path, False))
     return SlideTiles(
         mpp=slide.mpp,
         side_px=round(rule.size_px * rule.mpp / slide.mpp),
@@ -119,7 +119,3 @@ def label_tiles(
     chosen = cancers.sum(axis=0).round(6) > min_share
     labels[chosen], bases[chosen] = np.array(CANCERS)[cancers.argmax(axis=0)][chosen], basis
     return [(label, label and why) for label, why in zip(labels, bases, strict=True)]
-
-
-def _missed_the_tissue(shares: Mapping[str, Floats]) -> bool:
-    return bool(shares) and not any(share.any() for share in shares.values())

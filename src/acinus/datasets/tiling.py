@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
+from itertools import chain, compress, filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from acinus.slides.annotations.outlines import annotations_beside
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.plain_image import image_size
 from acinus.threads import in_order
+from acinus.units import Mask
 from acinus.version import __version__
 from acinus.wording import count
 
@@ -62,23 +63,24 @@ def cut_slides(
     def work(sample: Sample) -> SlideTiles:
         return _remembered(sample, rule, out / WORK_FOLDER) if out else label_slide(sample, rule)
 
-    stems = Counter(sample.file.stem for sample in slides)
-    by_slide = []
-    for done, (sample, found) in enumerate(zip(slides, in_order(work, slides), strict=True), 1):
-        faults += [Fault(kind, sample, cause, serious) for kind, cause, serious in found.faults]
-        name = sample.file.stem
-        name = sample.slide or (name if stems[name] == 1 else f"{sample.file.parent.name}/{name}")
-        by_slide.append([tile for tile in _tiles(sample, name, found) if unlabelled or tile.label])
-        progress("Cutting slides", done, len(slides))
-    tiles = _balanced(by_slide, 0 if unlabelled else rule.tiling.benign_ratio, seed)
+    found = []
+    for sample, own in zip(slides, in_order(work, slides), strict=True):
+        faults += [Fault(kind, sample, cause, serious) for kind, cause, serious in own.faults]
+        wanted = [tile for tile in own.tiles if unlabelled or tile[2]]
+        found.append(own.model_copy(update={"tiles": wanted}))
+        progress("Cutting slides", len(found), len(slides))
+    benign = [np.array([tile[2] == "benign" for tile in own.tiles], bool) for own in found]
+    kept = _balanced(benign, 0 if unlabelled else rule.tiling.benign_ratio, seed)
+    tiles = chain.from_iterable(map(_tiles, _named(slides), found, kept))
     return manifest.changed([*images, *tiles], faults, notes)
 
 
 def find_annotations(manifest: Manifest) -> Manifest:
-    """Give each sample that has no label or marks the annotation file beside it."""
+    """Give each slide or unlabelled image without marks the annotation file beside it."""
     samples, faults = [], []
     for sample in manifest.samples:
-        bare = not (sample.square or sample.annotations or sample.mask or sample.label)
+        bare = not (sample.square or sample.annotations or sample.mask)
+        bare = bare and (not sample.label or is_whole_slide(sample.file))
         beside = annotations_beside(sample.file) if bare else []
         if len(beside) > 1:
             cause = f"{beside[0].name} and {beside[1].name} both lie beside it: keep one"
@@ -146,28 +148,35 @@ def _remembered(sample: Sample, rule: TileRule, folder: Path) -> SlideTiles:
     return found
 
 
-def _tiles(slide: Sample, name: str, found: SlideTiles) -> Iterator[Sample]:
-    slide = replace(slide, slide=name, mpp=found.mpp, annotations=None, mask=None, exhaustive=None)
-    for x, y, label, basis in found.tiles:
+def _named(slides: Sequence[Sample]) -> Iterator[Sample]:
+    """A slide without an id goes by its file's name, and by its folder's if it has namesakes."""
+    stems = Counter(slide.file.stem for slide in slides)
+    for slide in slides:
+        folder = f"{slide.file.parent.name}/" * (stems[slide.file.stem] > 1)
+        yield replace(slide, slide=slide.slide or folder + slide.file.stem)
+
+
+def _tiles(slide: Sample, found: SlideTiles, kept: Mask) -> Iterator[Sample]:
+    slide = replace(slide, mpp=found.mpp, annotations=None, mask=None, exhaustive=None)
+    for x, y, label, basis in compress(found.tiles, kept):
         yield replace(slide, square=Square(x, y, found.side_px), label=label, basis=basis)
 
 
-def _balanced(by_slide: Sequence[Sequence[Sample]], ratio: float, seed: int) -> list[Sample]:
-    """Thin the benign tiles, so that each slide gives about `ratio` for each of its others.
+def _balanced(benign: Sequence[Mask], ratio: float, seed: int) -> list[Mask]:
+    """Which of each slide's tiles to keep, so that it gives about `ratio` benign for each other.
 
     A slide with benign tiles alone counts as an average one. Drawing both kinds from one slide
     keeps its stain from telling the class.
     """
-    tiles = [tile for slide in by_slide for tile in slide]
-    others = Counter(tile.file for tile in tiles if tile.label != "benign")
-    if not ratio or not others:
-        return tiles
-    rng, turns = np.random.default_rng(seed), []
-    for slide in filter(None, by_slide):
-        benign = np.array([tile.label == "benign" for tile in slide])
-        turn = np.full(len(slide), -1.0)
-        weight = others[slide[0].file] or others.total() / len(others)
-        turn[benign] = (rng.permutation(benign.sum()) + 0.5) / weight
-        turns.append(turn)
-    kept = np.argsort(np.concatenate(turns), kind="stable")[: round(others.total() * (1 + ratio))]
-    return [tiles[index] for index in np.sort(kept)]
+    others = np.array([np.count_nonzero(~own) for own in benign])
+    if not ratio or not others.any():
+        return [np.ones_like(own) for own in benign]
+    rng, turns = np.random.default_rng(seed), [np.full(len(own), -1.0) for own in benign]
+    for own, turn, weight in zip(
+        benign, turns, np.where(others, others, others[others > 0].mean()), strict=True
+    ):
+        turn[own] = (rng.permutation(own.sum()) + 0.5) / weight
+    ranks = np.concatenate(turns).argsort(kind="stable").argsort()
+    return np.split(
+        ranks < round(others.sum() * (1 + ratio)), np.cumsum(list(map(len, turns)))[:-1]
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from acinus.datasets.groups import grouping
 from acinus.errors import TableError, UsageError
+from acinus.evaluation.choices import Choices
 from acinus.evaluation.comparison import Comparison, Difference, Run
 from acinus.evaluation.intervals import estimate, resample
 from acinus.evaluation.joining import shared_key
@@ -15,7 +16,7 @@ from acinus.evaluation.outputs import load_scored
 from acinus.evaluation.report.page import render_comparison
 from acinus.evaluation.result import METRICS_FILE
 from acinus.evaluation.scored import Scored
-from acinus.evaluation.sources import Choices, score_table
+from acinus.evaluation.table_scores import score_table
 from acinus.files import printable, write_text
 from acinus.units import Floats
 from acinus.wording import count, some

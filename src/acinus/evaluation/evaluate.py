@@ -7,10 +7,12 @@ from pathlib import Path
 from acinus.datasets.groups import grouping
 from acinus.errors import UsageError
 from acinus.evaluation.chance import Shuffle
+from acinus.evaluation.choices import Choices
+from acinus.evaluation.model_scores import score_model
 from acinus.evaluation.outputs import check_folder, load_scored, write_evaluation
 from acinus.evaluation.result import METRICS_FILE, Evaluation, Protocol, measure
 from acinus.evaluation.scored import Scored
-from acinus.evaluation.sources import Choices, score_model, score_table
+from acinus.evaluation.table_scores import score_table
 from acinus.files import printable
 from acinus.models.folder import Model, load_model
 from acinus.progress import Progress, silent

@@ -23,6 +23,7 @@ def join(
 ) -> tuple[Scored, Manifest]:
     """Every label needs a prediction: a tool must not gain by passing over the hard cases."""
     answers, found = predictions.manifest.samples, predictions.probabilities
+    values = predictions.values
     if not (key := shared_key(labels.samples, answers)):
         raise TableError(
             f"No prediction can be matched to one label: the first are for {answers[0].path!r} and "
@@ -35,12 +36,12 @@ def join(
     for sample in labels.sound:
         own = by_key.get(key(sample), [])
         if len(own) > 1:
-            same = len({answers[index].label for index in own}) == 1
+            same = len({values[index] for index in own}) == 1
             places = " and in ".join(answers[index].origin for index in own[:2])
             cause = f"{sample.path} is predicted in {places}"
             repeat = same and (found is None or bool((found[own] == found[own[0]]).all()))
             faults += [] if repeat else [Fault(DUPLICATE if same else CONFLICT, sample, cause)]
-        elif not own or not answers[own[0]].label:
+        elif not own or not values[own[0]]:
             faults.append(Fault("No prediction", sample, f"{sample.path} has no prediction"))
         elif found is not None and np.isnan(found[own[0]]).any():
             faults.append(Fault("No probabilities", sample, f"{sample.path} lacks a probability"))
@@ -54,7 +55,7 @@ def join(
 
     rows = [by_key[key(sample)][0] for sample in labels.samples]
     truth = positions(scale, [str(sample.label) for sample in labels.samples])
-    called = positions(scale, [str(answers[row].label) for row in rows])
+    called = positions(scale, [str(values[row]) for row in rows])
     probabilities = scores = None
     if found is not None and len(predictions.classes) > 1:
         probabilities = on_scale(scale, predictions.classes, found[rows])

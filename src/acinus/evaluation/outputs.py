@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from acinus.errors import TableError, UsageError
+from acinus.evaluation.choices import Choices
 from acinus.evaluation.report.page import REPORT_FILE, render_report
 from acinus.evaluation.result import METRICS_FILE, Evaluation
 from acinus.evaluation.scored import PREDICTIONS_FILE, Scored
-from acinus.evaluation.sources import Choices, score_table
+from acinus.evaluation.table_scores import score_table
 from acinus.files import write_text
 from acinus.models.folder import CARD_FILE
 

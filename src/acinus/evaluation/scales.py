@@ -15,6 +15,7 @@ from acinus.wording import some
 ScaleName: TypeAlias = Literal["patterns", "groups", "scores", "cancer"]
 Kind: TypeAlias = ScaleName | Literal["ordered", "unordered"]
 MAX_CLASSES = 100
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ def choose_scale(
 ) -> Scale:
     """The scale asked for, else the one that the names imply. `graded` names are grades."""
     names = {*labels, *predicted}
-    if fraction := next(
-        (own for own in predicted if re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", own)), None
-    ):
+    if not names:
+        raise TableError("There are no labels and no predictions.")
+    for fraction in filter(_FRACTION.fullmatch, predicted):
         raise TableError(
             f"The prediction {fraction} is no class. Probabilities go in columns named p_CLASS, "
             "such as p_cancer."
@@ -108,9 +109,8 @@ def _implied(names: Collection[str], graded: bool) -> Scale:
         return CLINICAL["scores"]
     if graded or any(re.match(r"\d_?\+_?\d", key) for key in keys):
         return CLINICAL["groups"]
-    if ("benign" in keys and CLINICAL["groups"].holds(names)) or (
-        keys - {"0"} and keys <= set("0345")
-    ):
+    like_patterns = keys <= set("0345") and keys != {"0"}
+    if like_patterns or ("benign" in keys and CLINICAL["groups"].holds(names)):
         raise TableError("These numbers may be patterns or grade groups: say which with --scale.")
     if all(re.fullmatch(r"\d{1,2}", key) for key in keys):
         low, high = min(map(int, keys)), max(map(int, keys))

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from acinus.clinical.patterns import CANCER, class_named
 from acinus.datasets.layouts.table import GROUP_COLUMNS, mention_unused, samples_of, unused_columns
 from acinus.datasets.manifest import Manifest
 from acinus.errors import TableError
+from acinus.evaluation.choices import Choices
 from acinus.files import sha256_of
 from acinus.tables import Row, column_name, read_table, unguarded
 from acinus.units import Floats
@@ -33,71 +34,66 @@ PREDICTIONS = (
     "predicted_label",
 )
 _FROM_GRADE = {"status", "needs_review", "grade_group"}
+CANCER_SCORE = "cancer_probability"
 SUM_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Samples whose label is the answer in one column of a table."""
+    """Samples, and each one's answer in one column of a table."""
 
     manifest: Manifest
     column: str
+    values: Sequence[str | None]
     classes: Sequence[str] = ()
     """Those that have a column of probabilities: all of them, or just one."""
     probabilities: Floats | None = None
     """Samples × `classes`; NaN where a cell is empty."""
 
 
-@dataclass(frozen=True)
-class TableReader:
-    names: ClassMap
-    key: str | None = None
-    scale: str | None = None
-    alone: bool = False
-    """One table holds both the labels and the predictions."""
+class AnswerTable:
+    """`alone` says that it holds both the labels and the predictions."""
 
-    def labels(self, table: Path, column: str | None) -> Answers:
-        usual = ("gleason_score", *LABELS) if self.scale == "scores" else LABELS
-        rows = self._rows(table, column, usual)
-        chosen = _choose(rows, column, usual, "--label")
+    def __init__(self, path: Path, choices: Choices, *, alone: bool = False) -> None:
+        self.path, self.choices, self.alone = path, choices, alone
+        self.names = ClassMap(choices.class_map)
+        stated = list(filter(None, (choices.key, choices.label, choices.prediction)))
+        stated += [name.partition("+")[0] for name in stated]
+        self.rows = read_table(path, [*stated, *KEYS, *PREDICTIONS, *LABELS])
+        self.columns = list(filter(None, self.rows[0].cells))
+
+    def labels(self) -> Answers:
+        usual = ("gleason_score", *LABELS) if self.choices.scale == "scores" else LABELS
+        chosen = self._choose(self.choices.label, usual, "--label")
         if not self.alone:
-            mention_unused(rows[0], [*KEYS, str(self.key), *chosen.split("+")])
-        return self._answers(rows, chosen)
+            mention_unused(self.rows[0], [self._key, *chosen.split("+")])
+        return Answers(self._manifest, chosen, self._values(chosen))
 
-    def predictions(self, table: Path, column: str | None) -> Answers:
+    def predictions(self) -> Answers:
         """The answer is in a prediction column, else in the probabilities.
 
         A label or grade column serves only where nothing else could be the answer, since tools
         often write the truth beside their own.
         """
-        rows = self._rows(table, column, PREDICTIONS)
-        classes, found = self._probabilities(rows)
-        used = {*KEYS, *LABELS, *map(column_name, [self.key or "", *(column or "").split("+")])}
-        used |= {
-            name for name in rows[0].cells if name.startswith("p_") or name == "cancer_probability"
-        }
+        column, (classes, found) = self.choices.prediction, self._probabilities()
+        used = {self._key, *LABELS, *map(column_name, (column or "").split("+"))}
+        used |= {name for name in self.columns if name.startswith("p_") or name == CANCER_SCORE}
         usual: Sequence[str] = PREDICTIONS
-        grades = GRADES[::-1] if self.scale == "scores" else GRADES
-        if set(rows[0].cells) >= _FROM_GRADE and not self.alone:
-            usual, used = (*usual, *grades), set(rows[0].cells)
-        elif not column and set(usual).isdisjoint(rows[0].cells):
+        grades = GRADES[::-1] if self.choices.scale == "scores" else GRADES
+        if set(self.columns) >= _FROM_GRADE and not self.alone:
+            usual, used = (*usual, *grades), set(self.columns)
+        elif not column and set(usual).isdisjoint(self.columns):
             if found is not None:
-                manifest = self._manifest(rows, _most_probable(rows[0].table, classes, found))
-                return Answers(manifest, "highest probability", classes, found)
-            if not self.alone and used | {next(iter(rows[0].cells))} >= set(
-                unused_columns(rows[0])
-            ):
+                values = _most_probable(self.path, classes, found)
+                return Answers(self._manifest, "highest probability", values, classes, found)
+            if not self.alone and used >= set(unused_columns(self.rows[0])):
                 usual = (*usual, *grades, "label")
-        chosen = _choose(rows, column, usual, "--prediction")
+        chosen = self._choose(column, usual, "--prediction")
         if not self.alone or not column:
-            mention_unused(rows[0], {*used, chosen})
-        return replace(self._answers(rows, chosen), classes=classes, probabilities=found)
+            mention_unused(self.rows[0], {*used, chosen})
+        return Answers(self._manifest, chosen, self._values(chosen), classes, found)
 
-    def _rows(self, table: Path, column: str | None, usual: Sequence[str]) -> list[Row]:
-        stated = [self.key, column, column and column.partition("+")[0]]
-        return read_table(table, [*filter(None, stated), *usual, *KEYS])
-
-    def _answers(self, rows: Sequence[Row], column: str) -> Answers:
+    def _values(self, column: str) -> list[str | None]:
         label = cache(lambda text: self.names.label(unguarded(text)) or None)
 
         def answer(row: Row) -> str | None:
@@ -110,57 +106,57 @@ class TableReader:
                 raise row.error(f"{column} needs two patterns, or none for benign")
             return f"{first}+{second}"
 
-        return Answers(self._manifest(rows, list(map(answer, rows))), column)
+        return list(map(answer, self.rows))
 
-    def _probabilities(self, rows: Sequence[Row]) -> tuple[list[str], Floats | None]:
-        columns = [name for name in rows[0].cells if name.startswith("p_") and name != "p_value"]
+    def _probabilities(self) -> tuple[list[str], Floats | None]:
+        columns = [name for name in self.columns if name.startswith("p_") and name != "p_value"]
         if len(columns) > 2 and "p_cancer" in columns:  # the sum of the patterns' own
             columns.remove("p_cancer")
         classes = [self.names.label(name[2:]) for name in columns]
-        if not columns and "cancer_probability" in rows[0].cells:
-            columns, classes = ["cancer_probability"], [CANCER]
+        if not columns and CANCER_SCORE in self.columns:
+            columns, classes = [CANCER_SCORE], [CANCER]
         if not columns:
             return [], None
-        found = np.array([[row.number(column) for column in columns] for row in rows], float)
+        found = np.array([[row.number(column) for column in columns] for row in self.rows], float)
         for index, column in np.argwhere((found < 0) | (found > 1 + 1e-6)):
-            raise rows[index].error(f"{columns[column]} is not a probability from 0 to 1")
+            raise self.rows[index].error(f"{columns[column]} is not a probability from 0 to 1")
         if len(columns) > 1:
             for index in np.flatnonzero(np.abs(found.sum(axis=1) - 1) > SUM_TOLERANCE).tolist():
-                raise rows[index].error(f"{some(columns)} do not add up to 1")
+                raise self.rows[index].error(f"{some(columns)} do not add up to 1")
         return classes, found
 
-    def _manifest(self, rows: Sequence[Row], labels: Sequence[str | None]) -> Manifest:
-        """Without a known key the first column serves, and in a table alone the row does."""
-        column = _choose(rows, self.key, (*KEYS, *filter(None, rows[0].cells)), "--key")
-        keys = [row.cells[column] for row in rows]
-        guessed = not self.key and column not in FILE_KEYS
+    @cached_property
+    def _key(self) -> str:
+        return self._choose(self.choices.key, (*KEYS, *self.columns), "--key")
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        """In a table alone, rows go by their numbers if nothing else tells them apart."""
+        keys = [row.cells[self._key] for row in self.rows]
+        guessed = not self.choices.key and self._key not in FILE_KEYS
         if self.alone and guessed and len(set(keys) - {""}) < len(keys):
-            keys = [f"row {row.line}" for row in rows]
-        keyed = []
-        for row, key in zip(rows, keys, strict=True):
-            if not key:
-                raise row.error(f"{column} is empty")
-            keyed.append(Row(row.table, row.line, {**row.cells, "path": key}))
-        samples = (replace(s, label=own) for s, own in zip(samples_of(keyed), labels, strict=True))
-        return Manifest(tuple(samples), (sha256_of(rows[0].table),))
+            keys = [f"row {row.line}" for row in self.rows]
+        if "" in keys:
+            raise self.rows[keys.index("")].error(f"{self._key} is empty")
+        pairs = zip(self.rows, keys, strict=True)
+        keyed = (Row(row.table, row.line, {**row.cells, "path": key}) for row, key in pairs)
+        return Manifest(tuple(samples_of(keyed)), (sha256_of(self.path),))
 
-
-def _choose(rows: Sequence[Row], column: str | None, usual: Sequence[str], option: str) -> str:
-    """`a+b` names the two columns that hold a Gleason score's patterns."""
-    present = [name for name in rows[0].cells if name]
-    if column is None:
-        found = next((name for name in usual if name in present), None)
-    elif column_name(column) in present:
-        found = column_name(column)
-    else:
-        parts = list(map(column_name, column.split("+")))
-        found = "+".join(parts) if len(parts) == 2 and set(parts) <= set(present) else None
-    if not found:
-        raise TableError(
-            f"{rows[0].table} has no {column or usual[0]!r} column: name one of "
-            f"{some(present, 20)} with {option}."
-        )
-    return found
+    def _choose(self, column: str | None, usual: Sequence[str], option: str) -> str:
+        """`a+b` names the two columns that hold a Gleason score's patterns."""
+        if column is None:
+            found = next((name for name in usual if name in self.columns), None)
+        elif column_name(column) in self.columns:
+            found = column_name(column)
+        else:
+            parts = list(map(column_name, column.split("+")))
+            found = "+".join(parts) if len(parts) == 2 and set(parts) <= set(self.columns) else None
+        if not found:
+            raise TableError(
+                f"{self.path} has no {column or usual[0]!r} column: name one of "
+                f"{some(self.columns, 20)} with {option}."
+            )
+        return found
 
 
 def _pattern(row: Row, column: str, label: str | None) -> int | None:

@@ -17,16 +17,18 @@ from acinus.slides.tiff_source import TiffSource, is_direct
 
 _PLAIN_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp"})
 _LARGEST_IMAGE_PIXELS = 100_000_000
+_LARGEST_PYRAMID_SIDE_PX = 4096
 
 
 def is_whole_slide(path: Path) -> bool:
-    """A pyramid or a huge TIFF, as opposed to a picture that one label can describe."""
+    """A large pyramid or a huge TIFF, as opposed to a picture that one label can describe."""
     if path.suffix.lower() in _PLAIN_SUFFIXES:
         return False
     with suppress(SlideError), closing(open_source(path)) as source:
         finest = source.levels[0]
         huge = finest.width * finest.height > _LARGEST_IMAGE_PIXELS
-        return huge or len(source.levels) > 1 or isinstance(source, OpenSlideSource)
+        scanned = len(source.levels) > 1 or isinstance(source, OpenSlideSource)
+        return huge or (scanned and max(finest.width, finest.height) > _LARGEST_PYRAMID_SIDE_PX)
     return False
 
 

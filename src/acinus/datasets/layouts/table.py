@@ -101,7 +101,7 @@ def sample_of(row: Row) -> Sample:
 
 
 def _id(row: Row, column: str) -> str | None:
-    text = row.first(column, f"{column}_id", f"{column}id")
+    text = row.cells.get(column) or row.first(f"{column}_id", f"{column}id")
     return None if text in MISSING_VALUES else text
 
 
