@@ -134,6 +134,18 @@ def test_the_minimum_focus_is_never_fitted_on_test_patients(tmp_path, table, rec
         api.train_tiles(data, tmp_path / "run", recipe(), focus_slides=slides)
 
 
+def test_a_run_from_before_a_setting_existed_resumes_with_its_default(tmp_path):
+    from acinus.training.checkpoint import refuse_changes
+
+    old, usual = (
+        {"split": {"test_share": 0.2}},
+        {"split": {"by_tile": False}, "classes": "prostate"},
+    )
+    refuse_changes(tmp_path, old, usual | {"split": old["split"] | usual["split"]}, usual)
+    with pytest.raises(UsageError, match=r"\(split.by_tile was False, and is now True\)"):
+        refuse_changes(tmp_path, old, usual | {"split": old["split"] | {"by_tile": True}}, usual)
+
+
 def test_a_model_is_not_trained_over(tmp_path, tile_set, recipe):
     folder = shutil.copytree(api.load_model("phantom").folder, tmp_path / "model")
     with pytest.raises(UsageError, match="already holds a model"):

@@ -1,5 +1,7 @@
 """`acinus train`."""
 
+import ctypes
+import platform
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,6 +65,7 @@ def tiles(
     from acinus.evaluation.report.page import REPORT_FILE
     from acinus.training.tiles import train_tiles
 
+    _keep_freed_memory()
     with progress_bar() as progress:
         model = train_tiles(
             data,
@@ -86,6 +89,16 @@ def tiles(
     print_card(model)
     if model.card.measurements:
         typer.echo(f"The report is {plain(out / REPORT_FILE)}.")
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors' memory back to the system, and each step then waits to get it
+    again. The setting is for the whole process, so only the command makes it."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, 2**31 - 1)
 
 
 def _value(text: str) -> Any:
