@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from timing import seconds
 import acinus
 from acinus.evaluation.predict import covering_windows
 from acinus.models.classifier import Classifier
+from acinus.tables import write_table
 
 
 def command(*arguments: object) -> subprocess.Popen[bytes]:
@@ -97,6 +99,28 @@ def time_tiling(path: Path, mpp: float) -> None:
     print(f"| {mpp} µm/px | {len(corners)} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f} |")
 
 
+def time_cutting(slides: list[Path], copies: int, scratch: Path) -> None:
+    """The floor is finding the same slides' tissue, one after the other, in a running process."""
+    rows = []
+    for copy, slide in product(range(copies), slides):
+        link = scratch / f"{copies}-{copy}-{slide.name}"
+        link.hardlink_to(slide)
+        rows.append({"path": str(link), "annotations": str(slide.with_suffix(".xml"))})
+    write_table(scratch / "marked.csv", list(rows[0]), rows)
+
+    def start() -> subprocess.Popen[bytes]:
+        shutil.rmtree(scratch / "tiles", ignore_errors=True)
+        return command("tiles", scratch / "marked.csv", "--out", scratch / "tiles", "--exhaustive")
+
+    def find_tissue() -> None:
+        for path in slides:
+            with acinus.open_slide(path) as slide:
+                acinus.tile_slide(slide)
+
+    taken, floor = seconds(lambda: finish(start())), seconds(find_tissue) * copies
+    report(f"`acinus tiles`: {len(rows)} annotated slides", taken, floor, peak_mb(start()))
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -111,6 +135,11 @@ def main() -> None:
             time_grading(name, slides[1:], scratch / "out")
         time_grading("ten slides", cores, scratch / "out")
         time_predicting(scratch / "predictions.csv")
+        print(
+            "\n| Work | Time | Finding tissue alone | Ratio | Peak memory |\n|---|---|---|---|---|"
+        )
+        for copies in (1, 10):
+            time_cutting(cores, copies, scratch)
         print(
             "\n| Scale | Tiles | Acinus | OpenSlide loop | Times as fast |\n|---|---|---|---|---|"
         )

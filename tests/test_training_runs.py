@@ -194,3 +194,33 @@ def test_histovit_shows_each_tile_once_an_epoch_and_unchanged(tile_set):
         for view in views
     ]
     assert sorted(shown) == sorted(images.load(sample).tobytes() for sample in samples)
+
+
+@pytest.mark.filterwarnings("ignore:.*pin_memory")
+def test_a_gpus_worker_processes_make_the_same_batches_from_any_step(tmp_path, cancer_slide):
+    import torch
+
+    from acinus.datasets.images import Images
+    from acinus.training.tile_batches import TileBatches
+
+    plan = plan_run(None, None, None, None, {"schedule.epochs": 3, "schedule.batch_size": 4})
+    rows = [
+        {"path": str(cancer_slide), "x": 200 * n, "y": 1100, "side_px": 200} for n in range(8, 18)
+    ]
+    samples = api.read_manifest(table(tmp_path / "t.csv", rows)).samples
+    batches = TileBatches(samples, ["None"], Images(plan.network), plan)
+    here = list(batches.stream(0, torch.device("cpu")))
+    there = list(batches.stream(4, torch.device("cuda")))
+    assert (len(here), len(there)) == (9, 5)
+    assert all(torch.equal(a[1], b[1]) for a, b in zip(here[4:], there, strict=True))
+
+
+def test_a_backbone_that_cannot_be_stored_is_refused_before_training(
+    tmp_path, tile_set, monkeypatch
+):
+    from acinus.models import weights
+
+    monkeypatch.setattr(weights, "MAX_WEIGHTS", 1000)
+    with pytest.raises(ModelError, match="test_vit is over the limit"):
+        api.train_tiles(tile_set, tmp_path / "run", "histovit", settings=TINY_VIT)
+    assert not (tmp_path / "run/history.csv").exists()

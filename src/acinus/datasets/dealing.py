@@ -46,7 +46,7 @@ def _give_every_class(train: list[int], test: list[int], counts: Floats) -> None
     for stratum in range(counts.shape[1]):
         holders = (counts[train] > 0).sum(axis=0)
         spare = [r for r in train if counts[r, stratum] and (holders[counts[r] > 0] > 1).all()]
-        if spare and not counts[test, stratum].any():
+        if spare and len(train) > len(test) + 1 and not counts[test, stratum].any():
             test.append(min(spare, key=lambda row: counts[row].sum()))
             train.remove(test[-1])
 

@@ -21,6 +21,8 @@ from acinus.models.card import Network, PatternsPart
 from acinus.nets.tile_classifier import Probabilities, TileClassifier
 
 _HALF = ":float16"
+MAX_WEIGHTS = 500_000_000
+"""The graph passes through one message of 2 GB at most, while still in float32."""
 
 
 def build_classifier(network: Network, classes: int, *, pretrained: bool = False) -> TileClassifier:
@@ -29,22 +31,32 @@ def build_classifier(network: Network, classes: int, *, pretrained: bool = False
 
 
 def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
+    if sum(parameter.numel() for parameter in classifier.parameters()) > MAX_WEIGHTS:
+        raise ModelError(f"{network.backbone} is over the limit of {MAX_WEIGHTS:,} weights.")
     module = Probabilities(copy.deepcopy(classifier)).cpu().eval()
     inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
     if network.stain == "macenko":
         inputs["stain"] = torch.eye(3).repeat(2, 1, 1)
+    for layer in module.modules():
+        if hasattr(layer, "fused_attn"):  # the exporter fails on it where attention has a bias
+            layer.fused_attn = False  # type: ignore[assignment]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            module,
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["probabilities"],
-            dynamic_shapes=[{0: "batch"}] * len(inputs),
-            opset_version=18,
-            optimize=False,  # folding would rename tensors; ONNX Runtime folds on loading
-            verbose=False,
-        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module,
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["probabilities"],
+                dynamic_shapes=[{0: "batch"}] * len(inputs),
+                opset_version=18,
+                optimize=False,  # folding would rename tensors; ONNX Runtime folds on loading
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise ModelError(
+            f"PyTorch cannot store {network.backbone} as ONNX: choose another backbone."
+        ) from error
     assert program is not None
     _drop_zero_biases(program.model)
     model = program.model_proto

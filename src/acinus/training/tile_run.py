@@ -22,15 +22,17 @@ from acinus.models.classifier import Classifier
 from acinus.models.folder import CARD_FILE, PATTERNS_FILE, Model, load_model, save_model
 from acinus.models.onnx_runner import onnx_runner
 from acinus.models.torch_runner import stored_classifier
-from acinus.models.weights import export_classifier
+from acinus.models.weights import build_classifier, export_classifier
 from acinus.progress import Progress
 from acinus.training.checkpoint import CHECKPOINT_FILE, refuse_changes, stored_settings
 from acinus.training.loop import fit
 from acinus.training.recipe import TileRecipe
 from acinus.training.tile_data import TileData, class_counts
-from acinus.training.tile_task import TileTask
+from acinus.training.tile_task import TileTask, try_out
 from acinus.units import Floats
 from acinus.version import __version__
+
+_KNOWN_TO_STORE = ("resnet", "vit_base_patch16_224")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,16 @@ class TileRun:
                 stored = training.settings if training else {}
             if stored is not None:
                 refuse_changes(self.out, stored, self.settings, _shaping(TileRecipe()))
+
+    def check_storable(self) -> None:
+        """Not every timm model can be stored and run as ONNX. That must show before training."""
+        network = self.data.images.network
+        if not self.parent and not network.backbone.startswith(_KNOWN_TO_STORE):
+            module = build_classifier(network, len(self.data.classes))
+            try_out(module, network)
+            run = onnx_runner(export_classifier(module, network))
+            blank = np.zeros((network.window_px, network.window_px, 3), np.uint8)
+            Classifier(network, self.data.classes, run)([blank], [np.eye(3)])
 
     def out_of_fold(self) -> Scored:
         """Each fold's samples, as scored by the model that did not learn from them."""

@@ -11,6 +11,7 @@ from acinus.errors import ModelError
 from acinus.evaluation.intervals import estimates
 from acinus.evaluation.predict import classify_samples
 from acinus.evaluation.scored import Scored
+from acinus.models.card import Network
 from acinus.models.folder import PATTERNS_FILE, Model
 from acinus.models.torch_runner import live_classifier
 from acinus.models.weights import build_classifier, load_classifier
@@ -31,7 +32,7 @@ class TileTask:
         )
         if parent:
             _start_from(parent, self.network, data.classes)
-        _try_out(self.network, recipe)
+        try_out(self.network, data.images.network)
         self._data, self._recipe, self._validation = data, recipe, split.validation
         self._batches = TileBatches(split.train, data.classes, data.images, recipe)
         self.steps_per_epoch = self._batches.steps_per_epoch
@@ -72,13 +73,13 @@ def _start_from(parent: Model, network: TileClassifier, classes: Sequence[str]) 
 
 
 @torch.no_grad()
-def _try_out(network: TileClassifier, recipe: TileRecipe) -> None:
-    side = recipe.network.window_px
+def try_out(network: TileClassifier, settings: Network) -> None:
+    side = settings.window_px
     try:
         network.eval()(torch.zeros(1, side, side, 3, dtype=torch.uint8))
     except Exception as error:  # timm's models check their input in many ways
         usual = network.backbone.pretrained_cfg["input_size"][-1]
         raise ModelError(
-            f"{recipe.network.backbone} cannot take windows of {side} px ({error}). It was made "
+            f"{settings.backbone} cannot take windows of {side} px ({error}). It was made "
             f"for {usual}: try --set network.window_px={usual}."
         ) from error

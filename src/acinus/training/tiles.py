@@ -85,6 +85,7 @@ def train_tiles(
         )
     run = TileRun(out, plan, tiles, design, parent, known, chosen, progress)
     run.check_resumable()
+    run.check_storable()
     log.warning(f"Split: {design.final.method}.")
     write_split(out, design)
 

@@ -140,9 +140,8 @@ def learning_charts(run: Path | None) -> list[Chart]:
         return []
     epochs = _round_end(max(5, *(line.x.max() for line in losses)))
     # One wild early epoch must not flatten the rest; the plot is clipped.
-    highest = _round_end(
-        max(1e-3, float(np.percentile(np.concatenate([li.y for li in losses]), 97)))
-    )
+    values = np.concatenate([line.y for line in losses])
+    highest = _round_end(max(1e-3, min(values.max(), 3 * float(np.percentile(values, 90)))))
     caption = "Solid on the training side, and dashed on the validation side."
     charts = [Chart("Loss", "Epoch", "Cross-entropy", losses, epochs, highest, caption=caption)]
     if gains:
