@@ -5,6 +5,7 @@ loading costs counts: waiting, and also the cores and cache that it takes from t
 """
 
 import argparse
+import math
 import statistics
 import tempfile
 import time
@@ -20,11 +21,12 @@ from acinus.datasets.splits import Split
 from acinus.nets.device import choose_device
 from acinus.progress import silent
 from acinus.training.loop import Step
+from acinus.training.tile_batches import BURST_PIXELS
 from acinus.training.tile_data import KEPT_GB, prepare_tiles
 from acinus.training.tile_plan import plan_run
 from acinus.training.tile_task import TileTask
 
-ROUNDS = 5
+ROUNDS = 7
 ROUND_S = 1.5
 
 
@@ -48,7 +50,9 @@ def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = 
         return (time.perf_counter() - start) / steps
 
     step_s(ready, 2)
-    steps, rounds = max(1, round(ROUND_S / step_s(ready, 2))), []
+    # Whole bursts, so that every round pays for as many batches as it uses.
+    burst = max(1, BURST_PIXELS // plan.schedule.batch_size // plan.network.window_px**2)
+    steps, rounds = burst * math.ceil(ROUND_S / step_s(ready, 2) / burst), []
     for _ in range(ROUNDS):
         bare = step_s(ready, steps)
         if device.type == "cuda":

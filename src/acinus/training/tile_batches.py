@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ from acinus.units import Floats, Ints, Rgb
 UNKNOWN_SLIDE_TILES = 10
 """A tile without ids is weighed as one of a slide with this many."""
 MAX_WORKERS = 12
+BURST_PIXELS = 2**22
 
 
 def draw_chances(samples: Sequence[Sample], balance: float) -> Floats:
@@ -44,6 +45,9 @@ class TileBatches(Dataset[list[Tensor]]):
         self, samples: Sequence[Sample], classes: Sequence[str], images: Images, recipe: TileRecipe
     ) -> None:
         self.steps_per_epoch = -(-len(samples) // recipe.schedule.batch_size)
+        self._burst = max(
+            1, BURST_PIXELS // recipe.schedule.batch_size // images.network.window_px**2
+        )
         self._samples, self._images, self._recipe = samples, images, recipe
         self._labels = np.array([classes.index(str(sample.label)) for sample in samples])
         stains = images.fit_stains(samples)
@@ -68,13 +72,14 @@ class TileBatches(Dataset[list[Tensor]]):
                 worker_init_fn=_one_thread,
             )
             return
-        # The network uses every core, so loading beside it would only slow it.
+        # The network uses every core, so loading beside it would only slow it. Its threads spin for
+        # a while after each step, so the two take turns in bursts of several batches.
         with ThreadPoolExecutor(THREADS) as pool:
-            for step in draws:
-                parts = pool.map(
-                    lambda part: list(map(self._view, part)), np.array_split(step, THREADS)
-                )
-                yield self._batch(step, (view for part in parts for view in part))
+            while burst := list(islice(draws, self._burst)):
+                parts = np.array_split(np.concatenate(burst), 2 * THREADS)
+                made = list(pool.map(lambda part: list(map(self._view, part)), parts))
+                views = chain.from_iterable(made)
+                yield from (self._batch(step, islice(views, len(step))) for step in burst)
 
     def _draws(self, first_epoch: int) -> Iterator[Ints]:
         schedule, balance = self._recipe.schedule, self._recipe.balance
