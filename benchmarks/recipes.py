@@ -1,6 +1,6 @@
 """Train the published recipes on the sample data, with schedules cut to fit two CPU cores.
 
-The runs go to `runs/recipes`, and resume. Together they take about an hour and a half.
+The runs go to `runs/recipes`, and resume. Together they take about an hour.
 """
 
 import argparse
