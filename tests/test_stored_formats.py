@@ -3,7 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+from made_data import sample
+
 import acinus
+from acinus.datasets.manifest import Manifest
+from acinus.datasets.seen import Seen
 
 STORED = Path(__file__).with_name("stored")
 
@@ -16,5 +21,21 @@ def test_an_analysis_of_format_1_opens_whole():
     assert analysis.gleason_score == "3+3"
 
 
-def test_a_model_of_format_1_still_grades(cancer_slide):
-    assert acinus.analyse(cancer_slide, STORED / "model-1").gleason_score == "3+4"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_format_still_grades(cancer_slide, version):
+    model = acinus.load_model(STORED / f"model-{version}")
+    assert model.card.format_version == version
+    assert acinus.analyse(cancer_slide, model).gleason_score == "3+4"
+
+
+def test_a_model_of_format_1_knows_the_tiles_without_ids_in_its_own_tables():
+    card, samples = acinus.load_model(STORED / "model-1").card, (sample(digest="ab"),)
+    for hashes, known in ((card.training.table_hashes, True), (("another",), False)):
+        assert Seen.by_model(card, Manifest(samples, hashes)).among(samples) == [known]
+
+
+def test_an_evaluation_of_format_1_opens_whole_and_can_be_compared():
+    folder = STORED / "evaluation-1"
+    stored = json.loads((folder / "metrics.json").read_bytes())
+    assert acinus.Evaluation.load(folder).model_dump(mode="json") == stored
+    assert acinus.compare([folder, folder]).runs[1].metrics["cancer_auc"].value == 0.75
