@@ -168,6 +168,16 @@ def test_classes_inside_patients_folders_inside_a_wrapper(tmp_path):
     assert found == [(patient, name) for patient in "abc" for name in ("benign", "gleason4")]
 
 
+def test_slides_in_train_and_test_folders_keep_those_sides(tmp_path, benign_slide):
+    for side in ("Train", "test"):
+        (tmp_path / side).mkdir()
+        shutil.copy(benign_slide, tmp_path / side)
+    assert [(s.split, s.label) for s in read_manifest(tmp_path).samples] == [
+        ("train", None),
+        ("test", None),
+    ]
+
+
 def test_ids_as_labs_write_them(tmp_path, caplog):
     ids = [("p1", "A1"), ("P1", "A2"), ("p2", "A1"), ("p2", "A2"), ("NA", "x"), ("NA", "y")]
     rows = [{"path": n, "PatientID": p, "slide": s, "Set": "test"} for n, (p, s) in enumerate(ids)]

@@ -25,9 +25,9 @@ def read_folder(folder: Path) -> Manifest:
     if len(tops) > 1 and not any(map(is_whole_slide, files)):
         return read_class_folders(folder)
     drawn = defaultdict(list)
-    for path in files_under(folder):
-        if path.suffix.lower() in SUFFIXES:
-            drawn[path.stem].append(path)
+    for file in files_under(folder):
+        if file.suffix.lower() in SUFFIXES:
+            drawn[file.stem].append(file)
     stems = defaultdict(list)
     for file in files:
         stems[file.stem].append(file)
@@ -37,9 +37,9 @@ def read_folder(folder: Path) -> Manifest:
         elsewhere = [*drawn[file.stem], *drawn[file.name]]
         sure = len(elsewhere) == len(stems[file.stem]) == 1 and not annotations_beside(file)
         annotations = elsewhere[0] if sure else None
-        samples.append(
-            Sample(relative(file, folder), file, annotations=annotations, origin=str(file))
-        )
+        path = relative(file, folder)
+        side = SIDE_NAMES.get(path.partition("/")[0].casefold())
+        samples.append(Sample(path, file, split=side, annotations=annotations, origin=str(file)))
     names = {name for file in files for name in (file.stem, file.name)}
     if stray := [own[0].name for name, own in drawn.items() if name not in names]:
         log.warning(
