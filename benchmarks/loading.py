@@ -21,7 +21,7 @@ from acinus.datasets.splits import Split
 from acinus.nets.device import choose_device
 from acinus.progress import silent
 from acinus.training.loop import Step
-from acinus.training.tile_batches import BURST_PIXELS
+from acinus.training.tile_batches import burst_size
 from acinus.training.tile_data import KEPT_GB, prepare_tiles
 from acinus.training.tile_plan import plan_run
 from acinus.training.tile_task import TileTask
@@ -51,7 +51,7 @@ def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = 
 
     step_s(ready, 2)
     # Whole bursts, so that every round pays for as many batches as it uses.
-    burst = max(1, BURST_PIXELS // plan.schedule.batch_size // plan.network.window_px**2)
+    burst = burst_size(plan)
     steps, rounds = burst * math.ceil(ROUND_S / step_s(ready, 2) / burst), []
     for _ in range(ROUNDS):
         bare = step_s(ready, steps)

@@ -6,6 +6,8 @@ PATTERNS = (3, 4, 5)
 CLASSES = ("benign", "gleason3", "gleason4", "gleason5")
 CANCER = "cancer"
 """The class of cancer whose pattern is not stated."""
+CANCERS = (*CLASSES[:0:-1], CANCER)
+"""The higher pattern first, since it wins an overlap or a tie."""
 
 
 def class_named(name: str) -> str | None:

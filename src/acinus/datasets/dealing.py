@@ -13,9 +13,15 @@ Part = TypeVar("Part")
 
 
 def deal(
-    groups: Mapping[str, Sequence[Sample]], shares: Mapping[Part, float], seed: int
+    groups: Mapping[str, Sequence[Sample]],
+    shares: Mapping[Part, float],
+    seed: int,
+    complete: Part | None = None,
 ) -> dict[str, Part]:
-    """Give each group, the largest first, to the part that most lacks its classes."""
+    """Give each group, the largest first, to the part that most lacks its classes.
+
+    The part named `complete` then takes any class that it still lacks from the first part.
+    """
     if not groups:
         return {}
     names = list(groups)
@@ -33,8 +39,8 @@ def deal(
         part = int(np.argmin((held + counts[row] / 2) / wanted @ counts[row]))
         held[part] += counts[row]
         hands[part].append(row)
-    if "test" in parts:
-        _give_every_class(hands[0], hands[parts.index("test")], counts)  # type: ignore[arg-type]
+    if complete in parts:
+        _give_every_class(hands[0], hands[parts.index(complete)], counts)
     for hand in hands:
         if not hand and len(fullest := max(hands, key=len)) > 1:
             hand.append(fullest.pop())

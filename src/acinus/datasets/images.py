@@ -125,7 +125,12 @@ class Images:
                 return
             indices, (*_, size, mpp) = list(reads), next(iter(reads.values()))
             corners = np.array([read[:2] for read in reads.values()])
-            for position, region in slide.read_tiles(corners, size, mpp):
+            try:
+                regions = slide.read_tiles(corners, size, mpp)
+            except SlideError as error:  # too fine or too large, for all of them alike
+                yield from ((index, error) for index in indices)
+                return
+            for position, region in regions:
                 index = indices[position]
                 if region.unread is None:
                     self._keep(samples[index], region.pixels, (size, size))
@@ -142,7 +147,6 @@ class Images:
         mpp = Mpp(self.network.mpp or slide.mpp * square.side / window)
         size = round(square.side * slide.mpp / mpp)
         size = TilePixels(window if size <= window + 2 else size)  # 2 px are rounding
-        slide.plan(mpp, size, size)
         margin = round((size * mpp / slide.mpp - square.side) / 2)
         return square.x - margin, square.y - margin, size, mpp
 

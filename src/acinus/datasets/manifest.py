@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, TypeAlias
 
+from acinus.clinical.gleason import Score, group_of
 from acinus.units import Mpp
 
 Side: TypeAlias = Literal["train", "validation", "test"]
@@ -70,6 +71,14 @@ class Sample:
     @property
     def key(self) -> Key:
         return self.file, self.square
+
+    @property
+    def known_benign(self) -> bool:
+        """By its label, or without one by its grade."""
+        return self.label == "benign" if self.label else self.grade_group == 0
+
+    def with_score(self, score: Score | None) -> Self:
+        return replace(self, gleason_score=str(score or "benign"), grade_group=group_of(score))
 
     @property
     def ids(self) -> list[str]:

@@ -82,7 +82,7 @@ def _read(path: Path) -> Manifest:
     if not path.is_dir():
         if signature_of(path):
             return Manifest((Sample(path.name, path, origin=str(path)),), layout="slide")
-        if path.name == panda.TABLE and panda.matches(path.parent):
+        if panda.is_its_table(path):
             return panda.read(path.parent)
         return read_user_table(path)
     if (path / FOLDER_TABLE).exists():

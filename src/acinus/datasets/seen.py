@@ -41,6 +41,8 @@ class Seen:
 
     def among(self, samples: Sequence[Sample]) -> list[bool]:
         """For each sample, whether anything in its group was seen."""
+        if not self.ids and not self.files:
+            return [False] * len(samples)
         names = {name for sample in samples for name in ties_of(sample)}
         known = {name for name in names if _hashes(name) & self.ids}
         groups = groups_of(samples)

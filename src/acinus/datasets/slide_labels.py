@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from acinus.clinical.class_map import IGNORE
-from acinus.clinical.patterns import CANCER, CLASSES
+from acinus.clinical.patterns import CANCERS
 from acinus.datasets.faults import BAD_ANNOTATIONS, CONFLICT, UNUSABLE
 from acinus.datasets.label_shares import Shares, is_panda_mask, mask_shares, outline_shares
 from acinus.datasets.manifest import Sample
@@ -17,8 +17,6 @@ from acinus.slides.slide import open_slide
 from acinus.slides.tiles import tile_slide
 from acinus.units import Floats, Mpp
 
-CANCERS = (*CLASSES[:0:-1], CANCER)
-"""The higher pattern first, since it wins a tie."""
 UNMARKED, BENIGN_SLIDE = "unmarked", "benign slide"
 
 
@@ -69,7 +67,7 @@ def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
     if not len(tiles.corners):
         return SlideTiles(faults=[("No tissue, so no tiles", sample.path, False)])
 
-    benign = sample.label == "benign" if sample.label else sample.grade_group == 0
+    benign = sample.known_benign
     marked, panda = bool(sample.annotations or sample.mask), is_panda_mask(sample)
     exhaustive = rule.tiling.exhaustive if sample.exhaustive is None else sample.exhaustive
     rest = BENIGN_SLIDE if benign else UNMARKED if marked and exhaustive and not panda else None

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from acinus.datasets.dealing import deal
 from acinus.datasets.groups import grouping, groups_of
-from acinus.datasets.manifest import Sample, Side
+from acinus.datasets.manifest import Key, Sample, Side
 from acinus.datasets.seen import Seen
 from acinus.errors import LeakError, TableError, UsageError
 from acinus.records import Record
@@ -66,6 +66,9 @@ class Design:
     final: Split
     folds: dict[int, Split]
 
+    def scoring_folds(self) -> dict[Key, int]:
+        return {sample.key: fold for fold, split in self.folds.items() for sample in split.test}
+
 
 def named_split(name: str) -> dict[str, Any]:
     """The settings that `official`, `80:20` or `5-fold` stands for."""
@@ -92,7 +95,7 @@ def assign_folds(samples: Sequence[Sample], folds: int, seed: int = 0) -> list[S
     if not 2 <= folds <= 100:
         raise UsageError(f"There must be 2 to 100 folds, not {folds}.")
     design = design_splits(samples, SplitSettings(folds=folds, validation_share=0), seed)
-    fold_of = {s.key: fold for fold, split in design.folds.items() for s in split.test}
+    fold_of = design.scoring_folds()
     return [replace(sample, fold=fold_of.get(sample.key)) for sample in samples]
 
 
@@ -192,7 +195,7 @@ class _Pool:
 
     def _dealt(self, sides: dict[str, Side], shares: dict[Side, float]) -> dict[str, Side]:
         free = {g: members for g, members in self.free.items() if sides.get(g, "train") == "train"}
-        return deal(free, {"train": 1 - sum(shares.values()), **shares}, self.seed)
+        return deal(free, {"train": 1 - sum(shares.values()), **shares}, self.seed, complete="test")
 
     def _split(self, sides: dict[str, Side], how: str, without: Any = ()) -> Split:
         parts: dict[Side, list[Sample]] = {side: [] for side in SIDES}

@@ -131,8 +131,7 @@ def is_slide(sample: Sample) -> bool:
 
 
 def _can_give_labels(sample: Sample) -> bool:
-    benign = sample.label == "benign" if sample.label else sample.grade_group == 0
-    return bool(benign or sample.annotations or sample.mask)
+    return bool(sample.known_benign or sample.annotations or sample.mask)
 
 
 def _remembered(sample: Sample, rule: TileRule, folder: Path) -> SlideTiles:

@@ -16,7 +16,7 @@ from acinus.wording import count
 
 def read_labels(data: Path, choices: Choices) -> Answers:
     table = data / FOLDER_TABLE if (data / FOLDER_TABLE).exists() else data
-    if not table.is_dir() and not (table.name == panda.TABLE and panda.matches(table.parent)):
+    if not table.is_dir() and not panda.is_its_table(table):
         return AnswerTable(table, choices).labels()
     manifest = read_manifest(data, mpp=choices.mpp, class_map=choices.class_map)
     column = "label" if any(sample.label for sample in manifest.samples) else "grade_group"

@@ -38,7 +38,7 @@ class Metrics:
     def __call__(self, weights: Floats) -> dict[str, Floats]:
         names, present = self._scale.classes, self._present
         # Truth × call × resampling.
-        cells = (self._cells @ weights).astype(float).reshape(len(names), len(names), -1)
+        cells = (self._cells @ weights).reshape(len(names), len(names), -1)
         total, actual, called = cells.sum(axis=(0, 1)), cells.sum(axis=1), cells.sum(axis=0)
         hits = np.einsum("iid->id", cells)
         defined = np.where(actual > 0, 1, np.nan)
@@ -89,7 +89,7 @@ class Ranking:
 
     def __init__(self, positive: Mask, scores: Floats, scored: Scored) -> None:
         levels = np.unique(-scores[positive])
-        self._levels = count = len(levels)
+        count = len(levels)
         level = np.searchsorted(levels, -scores)
         tied = np.append(levels, np.nan)[level] == -scores
         self._hits = _tally(level, count + 1, scored, positive)
@@ -100,7 +100,7 @@ class Ranking:
     def __call__(self, weights: Floats) -> tuple[Floats, Floats]:
         hits = self._hits @ weights
         hits_so_far, misses_so_far = _running(hits.copy()), _running(self._misses @ weights)
-        positives, negatives = hits_so_far[-1].astype(float), misses_so_far[-1].astype(float)
+        positives, negatives = hits_so_far[-1].copy(), misses_so_far[-1].copy()
         outscored = _dot(hits, misses_so_far)
         if self._ties.nnz:
             outscored -= _dot(hits, self._ties @ weights) / 2

@@ -51,7 +51,7 @@ class Slide:
 
     def read(self, x: int, y: int, width: int, height: int, mpp: float | None = None) -> Rgb:
         """`width` × `height` pixels at `mpp`, from the corner (x, y). Past the edge is glass."""
-        plan = self.plan(Mpp(mpp or self.mpp), TilePixels(width), TilePixels(height))
+        plan = self._plan(Mpp(mpp or self.mpp), TilePixels(width), TilePixels(height))
         region = read_region(self.source, plan, np.array([x, y]))
         if region.unread is not None:
             raise UnreadableError(f"Part of the region at ({x}, {y}) cannot be decoded.")
@@ -61,13 +61,13 @@ class Slide:
         self, corners: Floats | Ints, size: TilePixels, mpp: Mpp
     ) -> Iterator[tuple[int, Region]]:
         """Yield (position in `corners`, region) for many squares, in the order that reads best."""
-        return read_regions(self.source, self.plan(mpp, size, size), corners)
+        return read_regions(self.source, self._plan(mpp, size, size), corners)
 
     def read_whole(self, mpp: Mpp, progress: Progress = silent) -> Region:
         """The whole slide, in blocks, so that a file without a pyramid takes no more memory."""
         scale = mpp / self.mpp
         width, height = math.ceil(self.width / scale), math.ceil(self.height / scale)
-        shrink = scale / self.plan(mpp, TilePixels(1), TilePixels(1)).downsample[0]
+        shrink = scale / self._plan(mpp, TilePixels(1), TilePixels(1)).downsample[0]
         block = TilePixels(max(1, min(int(_BLOCK_DECODED_PX / shrink), max(width, height))))
         corners = np.mgrid[:width:block, :height:block].reshape(2, -1).T
         pixels, unread = np.empty((height, width, 3), np.uint8), np.zeros((height, width), bool)
@@ -89,8 +89,7 @@ class Slide:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def plan(self, mpp: Mpp, width: TilePixels, height: TilePixels) -> ReadPlan:
-        """Raises SlideError for a read that is too fine or too large."""
+    def _plan(self, mpp: Mpp, width: TilePixels, height: TilePixels) -> ReadPlan:
         if not (mpp > 0 and width > 0 and height > 0):
             raise ValueError("the size and scale of a read must be positive")
         upsampling(self.mpp, mpp)

@@ -38,6 +38,11 @@ def draw_chances(samples: Sequence[Sample], balance: float) -> Floats:
     return chances / chances.sum()
 
 
+def burst_size(recipe: TileRecipe) -> int:
+    """How many batches a CPU makes at once."""
+    return max(1, BURST_PIXELS // recipe.schedule.batch_size // recipe.network.window_px**2)
+
+
 class TileBatches(Dataset[list[Tensor]]):
     """Indexed by rows of (sample, seed), so that a batch is the same in whichever process."""
 
@@ -45,9 +50,6 @@ class TileBatches(Dataset[list[Tensor]]):
         self, samples: Sequence[Sample], classes: Sequence[str], images: Images, recipe: TileRecipe
     ) -> None:
         self.steps_per_epoch = -(-len(samples) // recipe.schedule.batch_size)
-        self._burst = max(
-            1, BURST_PIXELS // recipe.schedule.batch_size // images.network.window_px**2
-        )
         self._samples, self._images, self._recipe = samples, images, recipe
         self._labels = np.array([classes.index(str(sample.label)) for sample in samples])
         stains = images.fit_stains(samples)
@@ -75,7 +77,7 @@ class TileBatches(Dataset[list[Tensor]]):
         # The network uses every core, so loading beside it would only slow it. Its threads spin for
         # a while after each step, so the two take turns in bursts of several batches.
         with ThreadPoolExecutor(THREADS) as pool:
-            while burst := list(islice(draws, self._burst)):
+            while burst := list(islice(draws, burst_size(self._recipe))):
                 parts = np.array_split(np.concatenate(burst), 2 * THREADS)
                 made = list(pool.map(lambda part: list(map(self._view, part)), parts))
                 views = chain.from_iterable(made)

@@ -69,7 +69,7 @@ def measure_run(
 
 def write_split(out: Path, design: Design) -> None:
     """The tiles as a manifest, each with the side that it was on and the fold that scored it."""
-    folds = {sample.key: fold for fold, split in design.folds.items() for sample in split.test}
+    folds = design.scoring_folds()
     placed = ((side, sample) for side in SIDES for sample in design.final.sides[side])
     write_manifest(
         out / SPLIT_FILE, (replace(s, split=side, fold=folds.get(s.key)) for side, s in placed)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from acinus.clinical.gleason import grade_tumour, group_of
+from acinus.clinical.gleason import grade_tumour
 from acinus.clinical.patterns import CLASSES, PATTERNS
 from acinus.datasets.layouts.places import child, images_by_stem, relative
 from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample
@@ -69,12 +69,4 @@ def _with_grades(samples: list[Sample]) -> tuple[Sample, ...]:
     for slide, counts in labels.items():
         grade = grade_tumour({pattern: counts[f"gleason{pattern}"] for pattern in PATTERNS})
         scores[slide] = grade.score if grade else None
-    return tuple(
-        replace(
-            sample,
-            gleason_score=str(scores[sample.slide] or "benign"),
-            grade_group=group_of(scores[sample.slide]),
-            basis=DERIVED,
-        )
-        for sample in samples
-    )
+    return tuple(replace(s.with_score(scores[s.slide]), basis=DERIVED) for s in samples)

@@ -18,12 +18,12 @@ MIN_SUBFOLDERS = 3
 
 
 def read_folder(folder: Path) -> Manifest:
-    files = _files(folder)
+    files = samples_under(folder)
     if not files:
         raise TableError(f"{folder} holds no images, slides or {FOLDER_TABLE}.")
     tops = {file.relative_to(folder).parts[0] for file in files if file.parent != folder}
     if len(tops) > 1 and not any(map(is_whole_slide, files)):
-        return read_class_folders(folder)
+        return read_class_folders(folder, files)
     drawn = defaultdict(list)
     for file in files_under(folder):
         if file.suffix.lower() in SUFFIXES:
@@ -48,10 +48,10 @@ def read_folder(folder: Path) -> Manifest:
     return Manifest(tuple(samples), layout="folder")
 
 
-def read_class_folders(folder: Path) -> Manifest:
+def read_class_folders(folder: Path, files: list[Path]) -> Manifest:
     """`class/image`, with `train`, `val` and `test` folders above or below the classes."""
     samples = []
-    for file in _files(folder):
+    for file in files:
         parts = list(file.relative_to(folder).parts[:-1])
         side = next((part for part in parts[:2] if part.casefold() in SIDE_NAMES), None)
         if side:
@@ -79,6 +79,6 @@ def read_class_folders(folder: Path) -> Manifest:
     return Manifest(tuple(samples), layout="class folders", notes=(note,))
 
 
-def _files(folder: Path) -> list[Path]:
+def samples_under(folder: Path) -> list[Path]:
     found = (slide.files[0] for slide in slides_under(folder, skip=is_litter))
     return [file for file in found if not is_label_mask(file)]

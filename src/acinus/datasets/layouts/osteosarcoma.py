@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from acinus.datasets.layouts.folders import read_class_folders
+from acinus.datasets.layouts.folders import read_class_folders, samples_under
 from acinus.datasets.layouts.places import entries, files_under, images_under, relative
 from acinus.datasets.manifest import Fault, Manifest, Sample
 from acinus.errors import TableError
@@ -28,7 +28,9 @@ def matches(folder: Path) -> bool:
 
 def read(folder: Path) -> Manifest:
     rows = _rows(folder)
-    manifest = _from_rows(folder, rows) if rows else read_class_folders(folder)
+    manifest = (
+        _from_rows(folder, rows) if rows else read_class_folders(folder, samples_under(folder))
+    )
     samples, faults = [], []
     for sample in manifest.samples:
         if not (name := _NAME.fullmatch(_hyphenated(sample.file.stem))):

@@ -25,6 +25,10 @@ def matches(folder: Path) -> bool:
     return False
 
 
+def is_its_table(path: Path) -> bool:
+    return path.name == TABLE and matches(path.parent)
+
+
 def read(folder: Path) -> Manifest:
     tables, groups = [child(folder, TABLE)], {}
     if (duplicates := child(folder, "duplicates.csv")).exists():

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from acinus.clinical.gleason import group_of, parse_score
+from acinus.clinical.gleason import parse_score
 from acinus.datasets.faults import CONFLICT
 from acinus.datasets.layouts.places import child, entries, images_by_stem
 from acinus.datasets.manifest import Fault, Manifest, Sample, Side
@@ -75,12 +75,7 @@ def _with_slide(sample: Sample, slide: Row) -> Sample:
         score = parse_score("+".join(map(str, patterns)))
     except ValueError as error:
         raise slide.error(str(error)) from error
-    return replace(
-        sample,
-        patient=slide.text("patient_id"),
-        gleason_score=str(score or "benign"),
-        grade_group=group_of(score),
-    )
+    return replace(sample.with_score(score), patient=slide.text("patient_id"))
 
 
 def _conflict(sample: Sample, row: Row, fold_row: Row) -> str | None:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from acinus.clinical.class_map import MISSING_VALUES
-from acinus.clinical.gleason import group_of, parse_score
+from acinus.clinical.gleason import parse_score
 from acinus.datasets.faults import CONFLICT, log
 from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample, Square
 from acinus.errors import TableError
@@ -129,11 +129,11 @@ def graded(sample: Sample, row: Row) -> tuple[Sample, str | None]:
         score = parse_score(text)
     except ValueError as error:
         raise row.error(str(error)) from error
-    conflict = None
-    if group is not None and group != group_of(score):
-        conflict = f"the score {text} is group {group_of(score)}, and the table says {group}"
-    group = group_of(score) if group is None else group
-    return replace(sample, gleason_score=str(score or "benign"), grade_group=group), conflict
+    sample = sample.with_score(score)
+    if group in (None, sample.grade_group):
+        return sample, None
+    conflict = f"the score {text} is group {sample.grade_group}, and the table says {group}"
+    return replace(sample, grade_group=group), conflict
 
 
 def write_manifest(table: Path, samples: Iterable[Sample]) -> None:

@@ -13,7 +13,7 @@ from acinus.evaluation.result import Evaluation
 from acinus.evaluation.scored import Scored
 from acinus.evaluation.titles import class_title
 from acinus.models.folder import HISTORY_FILE
-from acinus.tables import read_table
+from acinus.tables import Row, read_table
 from acinus.units import Floats, Mask
 
 SIDE = 300
@@ -126,16 +126,12 @@ def learning_charts(run: Path | None) -> list[Chart]:
             continue
         name = file.parent.name.replace("-", " ") if len(files) > 1 else ""
         colour = COLOURS[index % len(COLOURS)]
-
-        def line(column: str, title: str, dashed: bool = False) -> list[Line]:
-            found = np.array([[r.number("epoch"), r.number(column)] for r in rows], float)  # noqa: B023
-            x, y = found[np.isfinite(found[:, 1])].T
-            return [Line(title, x, y, colour, dashed, [2.5] * (len(x) == 1))] if len(x) else []  # noqa: B023
-
-        losses += line("loss", name or "training")
-        losses += line("validation_loss", "" if name else "validation", dashed=True)
+        losses += _history(rows, "loss", name or "training", colour)
+        losses += _history(
+            rows, "validation_loss", "" if name else "validation", colour, dashed=True
+        )
         measured = measured or next((column for column in _LEARNT if rows[0].text(column)), "")
-        gains += line(measured, name or "validation")
+        gains += _history(rows, measured, name or "validation", colour)
     if not losses:
         return []
     epochs = _round_end(max(5, *(line.x.max() for line in losses)))
@@ -150,6 +146,15 @@ def learning_charts(run: Path | None) -> list[Chart]:
             Chart(f"Validation {_LEARNT[measured]}", "Epoch", "", gains, epochs, caption=caption)
         )
     return charts
+
+
+def _history(
+    rows: Sequence[Row], column: str, name: str, colour: str, dashed: bool = False
+) -> list[Line]:
+    """No line where the column is empty, and a dot for a single epoch."""
+    found = np.array([[row.number("epoch"), row.number(column)] for row in rows], float)
+    x, y = found[np.isfinite(found[:, 1])].T
+    return [Line(name, x, y, colour, dashed, [2.5] * (len(x) == 1))] if len(x) else []
 
 
 def _rankings(

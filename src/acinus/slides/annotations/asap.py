@@ -11,7 +11,7 @@ _STOCK_NAME = re.compile(r"None|Annotation \d+")
 
 def read_asap(root: Element) -> Drawing:
     """A spline is taken as the polygon through its control points."""
-    drawing = Drawing("ASAP", from_bounds=False)
+    drawing = Drawing(from_bounds=False)
     parents = {group.get("Name"): group.get("PartOfGroup", "") for group in root.iter("Group")}
     for annotation in root.iter("Annotation"):
         if kind := _NOT_AREAS.get(annotation.get("Type", "").casefold()):

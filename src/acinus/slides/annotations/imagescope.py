@@ -24,7 +24,7 @@ class _Region:
 
 def read_imagescope(root: Element) -> Drawing:
     mpp = number(root.get("MicronsPerPixel") or "0") or None
-    drawing = Drawing("ImageScope", from_bounds=False, mpp=mpp)
+    drawing = Drawing(from_bounds=False, mpp=mpp)
     regions: list[_Region] = []
     holes: list[_Region] = []
     for layer in root.iter("Annotation"):

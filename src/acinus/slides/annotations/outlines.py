@@ -11,7 +11,7 @@ import shapely
 from shapely import Geometry
 
 from acinus.clinical.class_map import IGNORE, SKIP, ClassMap
-from acinus.clinical.patterns import CANCER, CLASSES
+from acinus.clinical.patterns import CANCERS
 from acinus.errors import AnnotationError
 from acinus.files import read_text
 from acinus.slides.annotations.asap import read_asap
@@ -105,5 +105,5 @@ def _class_of(shape: Shape, names: ClassMap) -> str | None:
 
 def _precedence(name: str) -> tuple[int, str]:
     """Where areas overlap, what is to be ignored wins, then the higher pattern. Benign is last."""
-    ranked = [IGNORE, *CLASSES[:0:-1], CANCER]
+    ranked = [IGNORE, *CANCERS]
     return (ranked.index(name) if name in ranked else len(ranked) + (name == "benign")), name

@@ -19,7 +19,7 @@ _COMPUTED = ("detection", "cell", "tile", "tmacore")
 
 
 def read_qupath(document: Any) -> Drawing:
-    drawing = Drawing("QuPath", from_bounds=True)
+    drawing = Drawing(from_bounds=True)
     for feature in _features(document):
         properties, geometry = feature.get("properties") or {}, feature["geometry"]
         # Before version 0.3 the kind of object was in the id, as in PathCellObject.

@@ -23,7 +23,6 @@ class Shape:
 
 @dataclass
 class Drawing:
-    program: str
     from_bounds: bool
     """Whether coordinates start at the scanned area's corner, and not at OpenSlide's origin."""
     shapes: list[Shape] = field(default_factory=list)
