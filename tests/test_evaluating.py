@@ -138,6 +138,9 @@ def test_rows_are_joined_by_path_and_never_by_order(tmp_path):
     table(files[0], [*rows, rows[0] | {"prediction": "G5"}])
     with pytest.raises(DataError, match=r"row 2 and in .*row 5"):
         api.evaluate(*files)
+    table(files[0], [*rows[1:], *[rows[0] | {"prediction": ""}] * 2])
+    with pytest.raises(DataError, match="has no prediction"):
+        api.evaluate(*files)
     table(files[0], [{"path": "1.png", "prediction": "G3"}])
     with pytest.raises(TableError, match="No prediction can be matched"):
         api.evaluate(*files)

@@ -138,6 +138,8 @@ def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, 
         r["split"] for r in read_csv(tmp_path / "run/split.csv") if r["patient"] == "phantom-1000"
     }
     assert sides == {"train"}
+    protocol = api.Evaluation.load(tmp_path / "run/before").protocol
+    assert (protocol.predictions, protocol.recipe) == ("phantom", parent.card.training.settings)
     # Four steps from random weights would not get here.
     before, after = api.compare([tmp_path / "run/before", tmp_path / "run"]).runs
     assert min(before.metrics["accuracy"].value, after.metrics["accuracy"].value) > 0.85

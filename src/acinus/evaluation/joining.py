@@ -35,12 +35,11 @@ def join(
     faults = []
     for sample in labels.sound:
         own = by_key.get(key(sample), [])
-        if len(own) > 1:
-            same = len({values[index] for index in own}) == 1
+        same = len({values[index] for index in own}) <= 1
+        if len(own) > 1 and not (same and (found is None or (found[own] == found[own[0]]).all())):
             places = " and in ".join(answers[index].origin for index in own[:2])
             cause = f"{sample.path} is predicted in {places}"
-            repeat = same and (found is None or bool((found[own] == found[own[0]]).all()))
-            faults += [] if repeat else [Fault(DUPLICATE if same else CONFLICT, sample, cause)]
+            faults.append(Fault(DUPLICATE if same else CONFLICT, sample, cause))
         elif not own or not values[own[0]]:
             faults.append(Fault("No prediction", sample, f"{sample.path} has no prediction"))
         elif found is not None and np.isnan(found[own[0]]).any():

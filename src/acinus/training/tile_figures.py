@@ -12,6 +12,7 @@ from acinus.evaluation.result import Protocol, measure
 from acinus.evaluation.scored import Scored
 from acinus.models.card import Measurement
 from acinus.models.classifier import Classifier
+from acinus.models.folder import Model
 from acinus.training.tile_run import TileRun
 from acinus.wording import count
 
@@ -31,19 +32,26 @@ def measure_run(
     def scored(samples: Sequence[Sample], by: Classifier) -> Scored:
         return Scored.of(samples, run.data.scale, by.classes, run.classify(samples, by))
 
-    def add(title: str, own: Scored, folder: Path | None) -> None:
+    def add(title: str, own: Scored, folder: Path | None, parent: Model | None = None) -> None:
+        """With `parent`, the predictions are that model's, and so are the name and the recipe."""
+        theirs = parent and parent.card.training
         protocol = Protocol(
-            predictions=run.name,
+            predictions=parent.card.about.name if parent else run.name,
+            model_sha256=parent.sha256 if parent else None,
             data=f"{run.data.manifest.name}, {title[0].lower()}{title[1:]}",
             label_hashes=run.data.manifest.table_hashes,
             split=final.method + sizes,
             seed=run.plan.schedule.seed,
-            recipe=run.settings,
-            cautions=(*run.data.manifest.notes, *_untaught(run), *run.plan.about.cautions),
+            recipe=(theirs.settings if theirs else None) if parent else run.settings,
+            cautions=(
+                *run.data.manifest.notes,
+                *(() if parent else _untaught(run)),
+                *run.plan.about.cautions,
+            ),
         )
         evaluation = measure(own, protocol)
         if folder:
-            write_evaluation(folder, evaluation, own, run.out)
+            write_evaluation(folder, evaluation, own, parent.folder if parent else run.out)
         size = f"{count(len(own.samples), 'tile')} in {count(own.group_count, 'group')}"
         how = "each tile the mean of its windows; 95% intervals by bootstrap over groups"
         found.append(Measurement(protocol=f"{title}: {size}, {how}", figures=evaluation.headline))
@@ -61,7 +69,7 @@ def measure_run(
     held_out = out_of_fold.samples if out_of_fold else final.test
     if run.parent and held_out and run.data.scale.holds(run.parent.patterns.classes):
         title = f"The same tiles, by {run.parent.card.about.name} before adapting"
-        add(title, scored(held_out, run.parent.classifier), run.out / "before")
+        add(title, scored(held_out, run.parent.classifier), run.out / "before", run.parent)
     if final.validation:
         add("Validation side", scored(final.validation, classifier), None if found else run.out)
     return found
