@@ -65,13 +65,13 @@ def test_failures_are_named_and_never_stop_the_rest(acinus, tmp_path, cancer_sli
     (tmp_path / "in/empty.svs").touch()
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(
-        "import ctypes, sys, time\n"
+        "import ctypes, faulthandler, sys, time\n"
         "def fault(event, arguments):\n"
         "    main = sys.modules['__main__']\n"
-        "    if event == 'open' and hasattr(main, 'STALL_LIMIT_S'):\n"
+        "    if event == 'open' and hasattr(main, 'answer_requests'):\n"
         "        if str(arguments[0]).endswith('crash.tiff'): ctypes.string_at(0)\n"
         "        if str(arguments[0]).endswith('hang.tiff'):\n"
-        "            main.faulthandler.dump_traceback_later(0.1, exit=True); time.sleep(60)\n"
+        "            faulthandler.dump_traceback_later(0.1, exit=True); time.sleep(60)\n"
         "sys.addaudithook(fault)\n"
     )
     env = {"PYTHONPATH": str(tmp_path / "hook")}
@@ -204,7 +204,7 @@ def test_wrong_usage_exits_with_2_and_one_sentence(acinus, arguments, message):
 
 
 def test_the_demo_grades_its_phantoms_as_they_were_drawn(acinus, tmp_path):
-    done = acinus("demo")
+    done = acinus("demo", "--no-serve")
     rows = read_csv(tmp_path / "acinus-demo/phantom-results/results.csv")
     assert [row["gleason_score"] for row in rows] == ["benign", "3+3", "3+4", "4+5"]
     assert "synthetic" in done.stdout

@@ -27,23 +27,35 @@ if TYPE_CHECKING:
     from acinus.slides.tiles import tile_slide as tile_slide
     from acinus.training.tile_sets import make_tiles as make_tiles
     from acinus.training.tiles import train_tiles as train_tiles
+    from acinus.workstation.backup import back_up as back_up
+    from acinus.workstation.backup import restore as restore
+    from acinus.workstation.quality.training_set import export_training_set as export_training_set
+    from acinus.workstation.store.station import open_workstation as open_workstation
+    from acinus.workstation.store.trail import verify_audit as verify_audit
+    from acinus.workstation.web.server import serve as serve
 
 _HOMES = {
     "Analysis": "analysis.result",
     "Evaluation": "evaluation.result",
     "analyse": "analysis.analyse",
+    "back_up": "workstation.backup",
     "check_data": "datasets.check",
     "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
+    "export_training_set": "workstation.quality.training_set",
     "grade": "batch.grade",
     "load_model": "models.folder",
     "make_tiles": "training.tile_sets",
     "open_slide": "slides.slide",
+    "open_workstation": "workstation.store.station",
     "predict": "evaluation.predict",
     "read_annotations": "slides.annotations.outlines",
     "read_manifest": "datasets.read",
+    "restore": "workstation.backup",
+    "serve": "workstation.web.server",
     "tile_slide": "slides.tiles",
     "train_tiles": "training.tiles",
+    "verify_audit": "workstation.store.trail",
     "write_outputs": "export.outputs",
     "write_phantom": "datasets.phantom.slides",
 }

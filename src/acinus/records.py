@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from acinus.errors import AcinusError
+from acinus.errors import AcinusError, UsageError
 
 
 class Record(BaseModel):
@@ -25,7 +25,16 @@ def explain(error: Exception) -> str:
     first = error.errors()[0]
     place = ".".join(map(str, first["loc"]))
     cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    cause = cause.removeprefix("Value error, ")
     return f"{place}: {cause}" if place else cause
+
+
+def checked(kind: type[R], **fields: object) -> R:
+    """A record from what the user typed."""
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise UsageError(f"{explain(error)}.") from error
 
 
 def read_versioned(path: Path, kind: type[R], failure: type[AcinusError]) -> R:

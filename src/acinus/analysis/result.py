@@ -50,6 +50,10 @@ class ModelFacts(Record):
     synthetic: bool
     limits: tuple[str, ...]
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.sha256[:12]}{', synthetic' * self.synthetic})"
+
     @classmethod
     def of(cls, model: Model) -> Self:
         about = model.card.about

@@ -76,7 +76,7 @@ def grade(
         share = 0.1 + 0.85 * done / total if stage == "Scoring tissue" else 0
         progress("Grading", len(rows) + share, len(plan.jobs))
 
-    with closing(Worker()) as worker:
+    with closing(Worker("acinus.batch.worker")) as worker:
         for job in plan.jobs:
             folder, decisive = out / job.folder_name, inputs_of(job, model)
             if row := finished_row(folder, decisive):

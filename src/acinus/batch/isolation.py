@@ -1,4 +1,4 @@
-"""The parent's side of `worker.py`.
+"""The parent's side of `replies.py`.
 
 It is a plain subprocess: multiprocessing would run the user's script again in the child.
 """
@@ -17,7 +17,9 @@ from acinus.progress import Progress
 class Worker:
     """Starts on the first request, and again after a crash."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
+        """`module` calls `answer_requests` when it is run."""
+        self._module = module
         self._process: subprocess.Popen[str] | None = None
         self._log: IO[bytes] | None = None
 
@@ -32,12 +34,16 @@ class Worker:
             if not line.endswith("\n"):
                 break
             [(kind, content)] = json.loads(line).items()
-            if kind == "row":
+            if kind == "result":
                 return content
             if kind != "progress":
                 raise (ModelError if kind == "refusal" else SlideError)(content)
             started = True
-            progress(*content)
+            try:
+                progress(*content)
+            except BaseException:  # called off, and its replies would pass for the next one's
+                self.close()
+                raise
         raise self._death(process.wait(), started)
 
     def close(self) -> None:
@@ -52,7 +58,7 @@ class Worker:
         self.close()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         # -P keeps the working folder, which may be a stranger's, off the import path.
-        command = [sys.executable, "-P", "-m", "acinus.batch.worker"]
+        command = [sys.executable, "-P", "-m", self._module]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, text=True
         )
@@ -63,7 +69,9 @@ class Worker:
         self._log.seek(0)
         log = self._log.read().decode(errors="replace").strip()
         if not started and "Traceback" in log:
-            return AcinusError(f"The grading process cannot start: {log.splitlines()[-1]}")
+            return AcinusError(
+                f"The process that opens slides cannot start: {log.splitlines()[-1]}"
+            )
         if "Timeout (" in log:
             return SlideError("The decoder stopped responding on this file.")
         return SlideError(f"The decoder crashed or ran out of memory on this file (code {code}).")

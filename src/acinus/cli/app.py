@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from acinus.cli import check, compare, demo, evaluate, grade, model, predict, tiles, train
+from acinus.cli import (
+    audit,
+    backup,
+    check,
+    compare,
+    demo,
+    evaluate,
+    grade,
+    model,
+    predict,
+    serve,
+    tiles,
+    train,
+    users,
+)
 from acinus.errors import AcinusError, DataError, UsageError
 from acinus.version import __version__
 
@@ -24,6 +38,13 @@ app.command()(tiles.tiles)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
+app.command()(serve.serve)
+app.command()(serve.worker)
+app.command()(backup.backup)
+app.command()(backup.restore)
+app.command()(backup.export)
+app.add_typer(users.app, name="users")
+app.add_typer(audit.app, name="audit")
 app.add_typer(train.app, name="train")
 app.add_typer(model.app, name="model")
 

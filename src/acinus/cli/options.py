@@ -44,6 +44,16 @@ ScaleOption = Annotated[
     Literal["patterns", "groups", "scores", "cancer"] | None,
     typer.Option(help="Score as Gleason patterns, grade groups, summed scores, or cancer or not."),
 ]
+DEFAULT_DATA = Path("acinus-data")
+StationOption = Annotated[Path, typer.Option("--data", help="The workstation's data folder.")]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="ACINUS_DATABASE_URL",
+        metavar="URL",
+        help="PostgreSQL, in place of SQLite in the data folder.",
+    ),
+]
 
 
 def pairs(given: Sequence[str] | None, option: str = "--map") -> dict[str, str]:

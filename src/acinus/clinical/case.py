@@ -45,7 +45,7 @@ class Specimen:
     def score(self) -> Score | None:
         """A higher pattern counts even if it shows only on a level that is not the counted one."""
         counted = [section for core in self.cores or [] for section in core]
-        return _worst([_pooled_score(counted), _pooled_score(self.sections)])
+        return worst_score([_pooled_score(counted), _pooled_score(self.sections)])
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class CaseSummary:
 
 
 def summarise_case(specimens: Sequence[Specimen]) -> CaseSummary:
-    highest = _worst(specimen.score for specimen in specimens)
+    highest = worst_score(specimen.score for specimen in specimens)
     if any(specimen.cores is None for specimen in specimens):
         return CaseSummary(highest, None)
     cores = [core for specimen in specimens for core in specimen.cores or []]
@@ -83,7 +83,7 @@ def summarise_case(specimens: Sequence[Specimen]) -> CaseSummary:
     return CaseSummary(highest, totals)
 
 
-def _worst(scores: Iterable[Score | None]) -> Score | None:
+def worst_score(scores: Iterable[Score | None]) -> Score | None:
     return max(filter(None, scores), key=lambda score: score.severity, default=None)
 
 

@@ -8,3 +8,7 @@ class Finding(StrEnum):
     NOT_IDENTIFIED = "not identified"
     CANNOT_BE_DETERMINED = "cannot be determined"
     NOT_ASSESSED = "not assessed"
+
+    @property
+    def as_flag(self) -> bool | None:
+        return {Finding.PRESENT: True, Finding.NOT_IDENTIFIED: False}.get(self)

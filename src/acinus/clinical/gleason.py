@@ -31,9 +31,16 @@ class Score:
         return {6: 1, 8: 4, 9: 5, 10: 5}[total]
 
     @property
+    def in_full(self) -> str:
+        return f"Gleason {self} = {self.primary + self.secondary}, grade group {self.group}"
+
+    @property
     def severity(self) -> tuple[int, int, int]:
         """A sort key under which the worst score is the largest."""
         return self.group, self.primary + self.secondary, self.primary
+
+
+SCORES = sorted((Score(a, b) for a in PATTERNS for b in PATTERNS), key=lambda s: s.severity)
 
 
 @dataclass(frozen=True)

@@ -51,11 +51,17 @@ class Slide:
 
     def read(self, x: int, y: int, width: int, height: int, mpp: float | None = None) -> Rgb:
         """`width` × `height` pixels at `mpp`, from the corner (x, y). Past the edge is glass."""
-        plan = self._plan(Mpp(mpp or self.mpp), TilePixels(width), TilePixels(height))
-        region = read_region(self.source, plan, np.array([x, y]))
+        region = self.read_region(x, y, width, height, mpp)
         if region.unread is not None:
             raise UnreadableError(f"Part of the region at ({x}, {y}) cannot be decoded.")
         return region.pixels
+
+    def read_region(
+        self, x: int, y: int, width: int, height: int, mpp: float | None = None
+    ) -> Region:
+        """As `read`, but what cannot be decoded is marked and is no error."""
+        plan = self._plan(Mpp(mpp or self.mpp), TilePixels(width), TilePixels(height))
+        return read_region(self.source, plan, np.array([x, y]))
 
     def read_tiles(
         self, corners: Floats | Ints, size: TilePixels, mpp: Mpp

@@ -25,8 +25,12 @@ _HE_NAME = re.compile(
 )
 
 
+def is_other_stain(stain: str | None) -> bool:
+    return bool(stain and not _HE_NAME.match(stain.strip()))
+
+
 def check_stated_stain(stain: str | None) -> None:
-    if stain and not _HE_NAME.match(stain.strip()):
+    if is_other_stain(stain):
         raise StainError(
             f"The stain is stated as {stain!r}, and only brightfield H&E is graded: "
             "write H&E if that is what it is."

@@ -27,7 +27,7 @@ COLUMNS = (
 )
 _OTHER_NAMES = {
     *("slide_id", "slideid", "patient_id", "patientid", "data_provider", "kfold", "annotation"),
-    "isup_grade",
+    *("isup_grade", "specimen"),
 }
 MAX_COORDINATE = 10**8
 

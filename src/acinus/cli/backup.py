@@ -1,0 +1,66 @@
+"""`acinus backup`, `acinus restore` and `acinus export`: a workstation's data, out and in."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from acinus.cli.options import DEFAULT_DATA, DatabaseOption, StationOption
+from acinus.wording import count, some
+
+
+def backup(
+    out: Annotated[Path, typer.Option(help="A new folder for the backup.")],
+    data: StationOption = DEFAULT_DATA,
+    database: DatabaseOption = None,
+) -> None:
+    """Back up a workstation's database and uploaded slides, also while it runs."""
+    from acinus.cli.terminal import plain, progress_bar
+    from acinus.workstation.backup import back_up
+    from acinus.workstation.store.station import open_workstation
+
+    with open_workstation(data, database) as station, progress_bar() as progress:
+        made = back_up(station, out, progress)
+    typer.echo(f"Backed up to {plain(out)}. Audit entry {made.audit_entries}: {made.audit_head}")
+    if made.slides_elsewhere:
+        slides = count(made.slides_elsewhere, "slide")
+        typer.echo(f"Not copied: {slides} in the folders that they were imported from.")
+    if made.missing:
+        typer.echo(f"Error: uploaded files are missing: {some(made.missing)}.", err=True)
+        raise typer.Exit(1)
+
+
+def restore(
+    backup: Annotated[Path, typer.Argument(help="A folder that acinus backup made.")],
+    data: StationOption = DEFAULT_DATA,
+    database: DatabaseOption = None,
+) -> None:
+    """Make a new data folder from a backup, on SQLite or on an empty PostgreSQL database."""
+    from acinus.cli import audit
+    from acinus.cli.terminal import plain, progress_bar
+    from acinus.workstation.backup import restore as restore_backup
+
+    with progress_bar() as progress:
+        made = restore_backup(backup, data, database, progress).made.astimezone()
+    typer.echo(f"Restored the state of {made:%Y-%m-%d %H:%M} to {plain(data)}.")
+    typer.echo("Passwords are as they were then. API tokens must be made again.")
+    audit.verify(data, None, [backup], database)
+
+
+def export(
+    out: Annotated[
+        Path, typer.Option(help="The folder for the set. A rerun brings it up to date.")
+    ],
+    data: StationOption = DEFAULT_DATA,
+    database: DatabaseOption = None,
+) -> None:
+    """Export a workstation's signed grades and drawn regions, for acinus train."""
+    from acinus.cli.terminal import plain, progress_bar
+    from acinus.workstation.quality.training_set import export_training_set
+    from acinus.workstation.store.station import open_workstation
+
+    with open_workstation(data, database) as station, progress_bar() as progress:
+        left_out = export_training_set(station, out, progress)
+    but = f", but for {count(left_out, 'slide')}" * bool(left_out)
+    typer.echo(f"Exported to {plain(out)}{but}.")
+    raise typer.Exit(1 if left_out else 0)

@@ -1,0 +1,1 @@
+"""The review workstation: from an imported slide to a signed report, with an audit trail."""

@@ -1,0 +1,170 @@
+"""A pathologist's decision on a specimen, set against the suggestion that they saw."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy.orm import Session
+
+from acinus.clinical.findings import Finding
+from acinus.errors import UsageError
+from acinus.records import Record
+from acinus.workstation.accounts.actor import Actor, Role
+from acinus.workstation.cases.blinding import has_seen, is_withheld
+from acinus.workstation.cases.details import Change
+from acinus.workstation.cases.diagnosis import Category, Diagnosis, Findings
+from acinus.workstation.cases.rules import check_diagnosis
+from acinus.workstation.cases.state import changed, check_open, slides_key
+from acinus.workstation.cases.suggestion import Suggestion, suggest
+from acinus.workstation.fields import Line, Text, has_words
+from acinus.workstation.refusals import NotFoundError, StaleError
+from acinus.workstation.store import audit
+from acinus.workstation.store.schema import Specimen, StoredDecision, now
+from acinus.workstation.store.trail import DECIDED
+
+Action = Literal["accept", "edit", "reject", "own"]
+"""`own` is for when no grade is shown: the model gave none, or it is withheld."""
+
+
+class NewDecision(Change):
+    action: Action
+    suggestion: Line = ""
+    """The stamp of the one that was shown."""
+    diagnosis: Diagnosis | None = None
+    """May be left out to accept."""
+    justification: Text = ""
+
+
+class Decision(Record):
+    format_version: int = 1
+    reader: str
+    username: str
+    at: datetime
+    action: Action
+    blinded: bool
+    """The reader had never been shown a suggestion for this tissue."""
+    diagnosis: Diagnosis
+    justification: str
+    deviations: tuple[str, ...]
+    suggestion: Suggestion
+
+    @property
+    def unreconciled(self) -> bool:
+        """Made blind, and at odds with the suggested grade: it still needs its justification."""
+        return self.action == "own" and any(_grade_deviations(self.diagnosis, self.suggestion))
+
+
+def stored_decision(row: StoredDecision) -> Decision:
+    return Decision.model_validate_json(row.content)
+
+
+def decide(db: Session, actor: Actor, specimen: Specimen, new: NewDecision) -> None:
+    actor.require(Role.PATHOLOGIST)
+    check_open(specimen.case, new.revision)
+    if not specimen.slides:
+        raise NotFoundError(f"Specimen {specimen.name} has no slides any more.")
+    suggestion, blind = suggest(specimen), is_withheld(db, actor, specimen)
+    shown = not blind and suggestion.status == "graded"
+    if not blind and new.suggestion != suggestion.stamp:
+        raise StaleError("The suggestion is no longer the one that you saw.")
+    if shown == (new.action == "own"):
+        raise UsageError(
+            "A grade is suggested: accept, edit or reject it."
+            if shown
+            else "No grade is shown for this specimen, so the action is own."
+        )
+    diagnosis = new.diagnosis or (
+        as_suggested(suggestion) if new.action == "accept" else Diagnosis()
+    )
+    check_diagnosis(diagnosis, specimen)
+    found = tuple(deviations(diagnosis, suggestion))
+    if new.action == "accept" and found:
+        raise UsageError(f"This differs from the suggestion, so edit it. {' '.join(found)}")
+    if new.action in ("edit", "reject") and not has_words(new.justification):
+        raise UsageError(f"To {new.action} the suggestion, give a justification.")
+
+    decision = Decision(
+        reader=actor.name,
+        username=actor.username,
+        at=now(),
+        action=new.action,
+        blinded=blind and not has_seen(db, actor, specimen),
+        diagnosis=diagnosis,
+        justification=new.justification,
+        deviations=found,
+        suggestion=suggestion,
+    )
+    # A blind reader has not seen the colleague's decision, so theirs cannot replace it.
+    standing = not (blind and specimen.decision)
+    if standing and specimen.decision:
+        specimen.decision.standing = False
+    row = StoredDecision(
+        user_id=actor.id,
+        standing=standing,
+        content=decision.model_dump_json(),
+        slides=slides_key(specimen),
+        action=new.action,
+        blinded=decision.blinded,
+        model=" + ".join(sorted(model.label for model in suggestion.models)),
+        suggested_group=suggestion.grade_group,
+        decided_group=diagnosis.group,
+    )
+    specimen.decisions.append(row)
+    db.flush()
+    details = {"specimen": specimen.name, "sha256": audit.sha256(row.content)}
+    changed(db, actor, specimen.case, DECIDED, f"decision {row.id}", **details)
+
+
+def as_suggested(suggestion: Suggestion) -> Diagnosis:
+    """Without cores and levels, which only a reader can confirm."""
+    if not suggestion.grade_group:
+        return Diagnosis(categories=(Category.BENIGN,))
+    return Diagnosis(
+        categories=(Category.ADENOCARCINOMA,),
+        gleason_score=str(suggestion.gleason_score),
+        percent_pattern4=suggestion.percent_pattern4,
+        percent_pattern5=suggestion.percent_pattern5,
+        findings=Findings(cribriform=suggestion.cribriform),
+    )
+
+
+def deviations(diagnosis: Diagnosis, suggestion: Suggestion) -> Iterator[str]:
+    """What the model did not assess is no deviation, and nor is leaving a figure out."""
+    if suggestion.status != "graded":
+        return
+    yield from _grade_deviations(diagnosis, suggestion)
+    for name in ("percent_pattern4", "percent_pattern5"):
+        own, suggested = getattr(diagnosis, name), getattr(suggestion, name)
+        if None not in (own, suggested) and own != suggested:
+            yield f"Pattern {name[-1]}: {own:g}%, not {suggested:g}%."
+    if suggestion.cribriform not in (Finding.NOT_ASSESSED, diagnosis.findings.cribriform):
+        yield f"Cribriform: {diagnosis.findings.cribriform}, not {suggestion.cribriform}."
+    if diagnosis.pieces:
+        yield from _length_deviations(diagnosis, suggestion)
+
+
+def _grade_deviations(diagnosis: Diagnosis, suggestion: Suggestion) -> Iterator[str]:
+    if suggestion.status != "graded":
+        return
+    suggested = as_suggested(suggestion)
+    if set(diagnosis.categories) - {Category.HIGH_GRADE_PIN} != set(suggested.categories):
+        yield f"Diagnosis: {diagnosis.headline}, not {suggestion.headline}."
+    elif diagnosis.score != suggested.score:
+        yield f"Score: {diagnosis.score}, not {suggested.score}."
+
+
+def _length_deviations(diagnosis: Diagnosis, suggestion: Suggestion) -> Iterator[str]:
+    measured = {(piece.slide, piece.piece): piece for piece in suggestion.pieces}
+    names = {"length_mm": "Length", "tumour_mm": "Tumour", "end_to_end_mm": "Tumour end to end"}
+    for piece in diagnosis.pieces:
+        suggested = measured.pop((piece.slide, piece.piece or 0), None)
+        if suggested is None:
+            yield f"Core {piece.core} has tissue that the reader measured."
+            continue
+        for key, name in names.items():
+            own, other = getattr(piece, key), getattr(suggested, key)
+            if own not in (None, other):
+                yield f"{name} in core {piece.core}: {own:g} mm, not {other:g} mm."
+    for left in measured.values():
+        if left.tumour_mm:
+            yield f"Piece {left.piece}, with {left.tumour_mm:g} mm of tumour, is not counted."

@@ -1,0 +1,45 @@
+"""What people state about a case, a specimen and a slide."""
+
+from datetime import date, timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from acinus.records import Record
+from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
+from acinus.workstation.fields import DECIMAL_COMMA, Id, Line
+
+Sampling = Literal["", "systematic", "targeted"]
+
+
+def _lived(day: date) -> date:
+    if not date(1880, 1, 1) <= day <= date.today() + timedelta(days=1):
+        raise ValueError(f"{day} cannot be a birth date")
+    return day
+
+
+class Identity(Record):
+    accession: Line = ""
+    patient_name: Line = ""
+    birth_date: Annotated[date, AfterValidator(_lived)] | None = None
+    record_number: Line = ""
+
+
+class SlideDetails(Record):
+    stain: Line = ""
+    """Left empty, it is told by colour."""
+    mpp: Annotated[float, Field(ge=FINEST_MPP, le=COARSEST_MPP), DECIMAL_COMMA] | None = None
+    """µm per pixel, in place of what the file records."""
+
+
+class Placement(Identity, SlideDetails):
+    """Where a slide belongs. Without an accession number it makes a case of its own."""
+
+    specimen: Line = ""
+    site: Line = ""
+    sampling: Sampling = ""
+
+
+class Change(Record):
+    revision: Id
+    """The case's, as the sender last saw it."""

@@ -1,0 +1,163 @@
+"""The model's suggestion for a specimen, from the analyses of its H&E slides."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from acinus.analysis.measure import pool_tumour
+from acinus.analysis.result import Analysis, ModelFacts, Status, Tumour
+from acinus.clinical.findings import Finding
+from acinus.clinical.gleason import grade_tumour
+from acinus.clinical.patterns import PATTERNS
+from acinus.records import Record
+from acinus.slides.stain import is_other_stain
+from acinus.workstation.store.audit import canonical, sha256
+from acinus.workstation.store.schema import BUSY, Slide, Specimen
+
+_GRAVEST_FIRST = (
+    Finding.PRESENT,
+    Finding.CANNOT_BE_DETERMINED,
+    Finding.NOT_ASSESSED,
+    Finding.NOT_IDENTIFIED,
+)
+
+
+class SuggestedPiece(Record):
+    slide: int
+    piece: int
+    length_mm: float
+    tumour_mm: float
+    end_to_end_mm: float
+    gleason_score: str | None
+
+
+class Suggestion(Record):
+    """Every figure is rounded as it is shown."""
+
+    stamp: str = ""
+    """Changes with the content. A decision names the stamp that the reader saw."""
+    status: Literal["graded", "suspicious", "incomplete", "pending", "none"]
+    gleason_score: str | None = None
+    """`3+4` or `benign`; None unless graded."""
+    grade_group: int | None = None
+    grader_group: int | None = None
+    percent_pattern4: float | None = None
+    percent_pattern5: float | None = None
+    pattern_mm2: dict[str, float] = {}
+    cancer_probability: float | None = None
+    pattern_probabilities: dict[str, float] = {}
+    """The highest in any one window."""
+    cribriform: Finding = Finding.NOT_ASSESSED
+    reasons: tuple[str, ...] = ()
+    pieces: tuple[SuggestedPiece, ...] = ()
+    models: tuple[ModelFacts, ...] = ()
+    analyses: tuple[int, ...] = ()
+
+    @property
+    def needs_review(self) -> bool:
+        return self.status in ("suspicious", "incomplete") or bool(self.reasons)
+
+    @property
+    def headline(self) -> str:
+        if self.grade_group:
+            return f"Gleason {self.gleason_score}, grade group {self.grade_group}"
+        names = {"graded": "Benign", "pending": "Being analysed", "none": "No suggestion"}
+        return names.get(self.status, self.status.capitalize())
+
+
+def shown_mm(length: float) -> float:
+    return max(0.1, round(length, 1)) if length else 0.0
+
+
+def summary_of(slide: Slide) -> Analysis | None:
+    return Analysis.model_validate_json(slide.analysis.summary) if slide.analysis else None
+
+
+def suggest(specimen: Specimen) -> Suggestion:
+    slides = [slide for slide in specimen.slides if slide.counted]
+    if any(slide.state in BUSY and not slide.analysis for slide in slides):
+        return _stamped(status="pending")
+    found = {slide: analysis for slide in slides if (analysis := summary_of(slide))}
+    stored = [slide.analysis for slide in found if slide.analysis]
+    analyses, reasons = list(found.values()), tuple(dict.fromkeys(_reasons(specimen, found)))
+    if not found:
+        return _stamped(status="none", reasons=reasons)
+
+    tumour = pool_tumour(piece for analysis in analyses for piece in analysis.pieces)
+    statuses = {analysis.status for analysis in analyses}
+    verdict: dict[str, Any] = {"status": "graded", "gleason_score": "benign", "grade_group": 0}
+    if tumour:
+        verdict |= {"gleason_score": tumour.gleason_score, "grade_group": tumour.grade_group}
+        verdict |= {f"percent_pattern{p}": share for p, share in _percentages(tumour).items()}
+        verdict["pattern_mm2"] = {str(p): round(a, 2) for p, a in tumour.pattern_mm2.items()}
+    elif len(found) < len(slides) or statuses - {Status.GRADED, Status.SUSPICIOUS}:
+        verdict = {"status": "incomplete"}
+    elif Status.SUSPICIOUS in statuses:
+        verdict = {"status": "suspicious"}
+    peaks = map(max, zip(*(own.peaks for own in stored), strict=True))
+    return _stamped(
+        **verdict,
+        grader_group=_highest(analysis.grader_group for analysis in analyses),
+        cancer_probability=_highest(analysis.cancer_probability for analysis in analyses),
+        pattern_probabilities={
+            str(p): peak for p, peak in zip(PATTERNS, peaks, strict=True) if peak
+        },
+        cribriform=min((analysis.cribriform for analysis in analyses), key=_GRAVEST_FIRST.index),
+        reasons=reasons,
+        pieces=tuple(_pieces(found)),
+        models=tuple({analysis.model.sha256: analysis.model for analysis in analyses}.values()),
+        analyses=tuple(own.id for own in stored),
+    )
+
+
+def _stamped(**fields: Any) -> Suggestion:
+    suggestion = Suggestion(**fields)
+    stamp = sha256(canonical(suggestion.model_dump(mode="json")))[:16]
+    return suggestion.model_copy(update={"stamp": stamp})
+
+
+def _highest(values: Iterator[Any]) -> Any:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _percentages(tumour: Tumour) -> dict[int, float]:
+    """Of patterns 4 and 5, with as few decimals as still give the score."""
+    total = sum(tumour.pattern_mm2.values())
+    for decimals in range(10):
+        shown = {
+            p: round(100 * a / total, decimals) for p, a in tumour.pattern_mm2.items() if p > 3
+        }
+        rest = round(100 - sum(shown.values()), 9)
+        grade = grade_tumour({3: rest} | shown) if rest >= 0 else None
+        if grade and str(grade.score) == tumour.gleason_score:
+            return shown
+    return {}
+
+
+def _pieces(found: dict[Slide, Analysis]) -> Iterator[SuggestedPiece]:
+    for slide, analysis in found.items():
+        for piece in analysis.pieces:
+            tumour = piece.tumour
+            spans: Sequence[float] = (tumour.summed_mm, tumour.end_to_end_mm) if tumour else (0, 0)
+            summed, end_to_end = (shown_mm(min(span, piece.length_mm)) for span in spans)
+            yield SuggestedPiece(
+                slide=slide.id,
+                piece=piece.number,
+                length_mm=shown_mm(piece.length_mm),
+                tumour_mm=summed,
+                end_to_end_mm=end_to_end,
+                gleason_score=tumour.gleason_score if tumour else None,
+            )
+
+
+def _reasons(specimen: Specimen, found: dict[Slide, Analysis]) -> Iterator[str]:
+    for slide in specimen.slides:
+        if slide in found:
+            for reason in found[slide].reasons:
+                own = len(found) > 1 and reason.code != "synthetic_model"
+                yield f"{slide.name}: " * own + reason.text
+        elif slide.counted:
+            yield f"{slide.name} was not analysed."
+        elif not is_other_stain(slide.stain):
+            yield f"{slide.name} does not look like H&E, and was not analysed."
+    if sum(bool(analysis.tumour) for analysis in found.values()) > 1:
+        yield "Cancer on several slides, which may be levels of one core."

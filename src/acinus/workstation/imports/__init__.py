@@ -1,0 +1,1 @@
+"""Taking slides in, from the browser or from the server's folders."""

@@ -1,0 +1,103 @@
+"""The table that says whose slides are in a folder."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from acinus.errors import TableError
+from acinus.records import explain
+from acinus.slides.scale import row_mpp
+from acinus.tables import Row, read_table
+from acinus.wording import some
+from acinus.workstation.cases.details import Identity, Placement
+from acinus.workstation.cases.filing import patient_conflict
+
+TABLE = "The table"
+PATH = ("path", "file", "filename", "file_name", "slide")
+COLUMNS = {
+    "accession": ("case", "accession", "accession_number", "case_id", "case_number"),
+    "patient_name": ("patient", "patient_name"),
+    "birth_date": ("birth_date", "date_of_birth", "dob"),
+    "record_number": ("record_number", "mrn", "patient_id"),
+    "specimen": ("specimen", "specimen_id"),
+    "site": ("site",),
+    "sampling": ("sampling",),
+    "stain": ("stain",),
+    "mpp": ("mpp",),
+}
+
+
+def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], list[str]]:
+    """Each slide's placement, and notes for the person."""
+    try:
+        rows = [replace(row, table=Path(TABLE)) for row in read_table(table, PATH)]
+    except TableError as error:
+        raise TableError(str(error).replace(str(table), TABLE)) from error
+    present = rows[0].cells
+    path = next(name for name in PATH if name in present)
+    columns: dict[str, str] = {}
+    for field, names in COLUMNS.items():
+        found = [name for name in names if name in present]
+        if len(found) > 1:
+            raise TableError(f"{TABLE} has both {found[0]!r} and {found[1]!r}: keep one.")
+        if found:
+            columns[field] = found[0]
+
+    placed: dict[Path, Placement] = {}
+    cases: dict[str, Identity] = {}
+    for row in rows:
+        # Merged cells, or cells left empty for "as above", must not scatter a case.
+        for needed in filter(None, (path, columns.get("accession"))):
+            if not row.text(needed):
+                raise row.error(f"{needed} is empty")
+        file = Path(os.path.normpath(folder / row.file(path)))
+        place = _placement(row, columns)
+        if placed.setdefault(file, place) != place:
+            raise row.error(f"{row.cells[path]} is listed twice, with different details")
+        if place.accession:
+            known = cases.setdefault(place.accession.casefold(), place)
+            if conflict := patient_conflict(known, place):
+                raise row.error(f"in an earlier row of case {place.accession} {conflict}")
+    unused = [name for name in present if name and name not in (path, *columns.values())]
+    return placed, [f"Columns that were not used: {some(unused, 20)}."] if unused else []
+
+
+def _placement(row: Row, columns: dict[str, str]) -> Placement:
+    cells: dict[str, object] = {field: row.cells[name] for field, name in columns.items()}
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", str(cells.get("accession"))):
+        raise row.error(f"the case is {cells['accession']}, a number that a spreadsheet cut short")
+    cells["mpp"] = row_mpp(row)
+    cells["sampling"] = row.cells.get("sampling", "").casefold()
+    cells["birth_date"] = _date(row, str(cells.get("birth_date", "")))
+    try:
+        return Placement.model_validate(cells)
+    except ValidationError as error:
+        raise row.error(explain(error)) from error
+
+
+def _date(row: Row, text: str) -> date | None:
+    """With dots the day comes first everywhere. With slashes it may not, and is never guessed."""
+    if not text:
+        return None
+    orders: list[tuple[str, ...]] = []
+    plain = re.sub(r"[ T]0?0:00(:00)?$", "", text)
+    if match := re.fullmatch(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)", plain):
+        orders = [match.groups()]
+    elif match := re.fullmatch(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", plain):
+        first, mark, second, year = match.groups()
+        orders = [(year, second, first)]
+        if mark != ".":
+            orders.append((year, first, second))
+    days = set()
+    for order in orders:
+        with suppress(ValueError):
+            days.add(date(*map(int, order)))
+    if len(days) != 1:
+        doubt = "can be read in two ways" if days else "is not a date with a four-digit year"
+        raise row.error(f"the birth date {text!r} {doubt}: write it as 1950-03-28")
+    return days.pop()

@@ -1,0 +1,1 @@
+"""Preparing and analysing slides, as durable workflows."""

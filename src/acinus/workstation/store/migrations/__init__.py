@@ -1,0 +1,1 @@
+"""Alembic's revisions. Their numbers are the database's format versions."""

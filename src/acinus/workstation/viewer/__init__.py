@@ -1,0 +1,1 @@
+"""Pixels and overlays. Slides are opened only in child processes, which may crash."""

@@ -1,0 +1,157 @@
+"""What the viewer draws over a slide, and the places that it offers to jump to."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Literal
+
+import shapely
+from sqlalchemy.orm import Session
+
+from acinus.analysis.result import Analysis, Point, Polygon
+from acinus.export.style import STYLES, Style
+from acinus.records import Record
+from acinus.workstation.accounts.actor import Actor
+from acinus.workstation.cases.blinding import is_withheld
+from acinus.workstation.cases.regions import Drawn, drawn_on
+from acinus.workstation.store.schema import Slide
+
+MAX_PLACES = 60
+REGION_STYLES = {
+    "benign": Style("Benign", (0, 140, 70)),
+    "gleason3": STYLES["gleason3"],
+    "gleason4": STYLES["gleason4"],
+    "cribriform": Style("Gleason 4, cribriform", (200, 0, 30)),
+    "gleason5": STYLES["gleason5"],
+}
+_PATTERNS = ("gleason3", "gleason4", "gleason5")
+_EXCLUDED = ("pen", "fold", "blur", "unread", "black")
+_HEAT = (0, 150, 136)
+_NAMES = {
+    "patterns": "Gleason patterns",
+    "spots": "Suspicious spots",
+    "probability": "Cancer probability",
+    "cribriform": "Cribriform",
+    "attention": "Attention",
+    "excluded": "Excluded areas",
+    "pieces": "Tissue pieces",
+}
+
+
+class Paint(Record):
+    """One line of a layer's legend, and what it covers."""
+
+    name: str
+    colour: tuple[int, int, int]
+    style: Literal["fill", "hatch", "outline", "heat"]
+    polygons: list[Polygon] = []
+    cell_px: float = 0
+    cells: list[tuple[int, int, float]] = []
+    """Column, row and a value from 0 to 1."""
+    labels: list[tuple[Point, str]] = []
+
+
+class Layer(Record):
+    key: str
+    name: str
+    state: Literal["shown", "not assessed", "withheld", "not analysed"]
+    paints: list[Paint] = []
+
+
+class Place(Record):
+    title: str
+    detail: str
+    colour: tuple[int, int, int]
+    box: tuple[float, float, float, float]
+    centre: Point
+
+
+class Overlays(Record):
+    layers: list[Layer]
+    places: list[Place]
+    drawn: list[Drawn]
+
+
+def analysis_of(slide: Slide) -> Analysis | None:
+    stored = slide.analysis
+    return Analysis.model_validate_json(zlib.decompress(stored.whole)) if stored else None
+
+
+def overlays_of(db: Session, actor: Actor, slide: Slide) -> Overlays:
+    analysis, hidden = analysis_of(slide), is_withheld(db, actor, slide.specimen)
+    paints = {"pieces": _pieces(analysis)} if analysis else {}
+    if analysis and not hidden:
+        paints |= _suggested(analysis)
+    lacking = "withheld" if hidden else "not assessed" if analysis else "not analysed"
+    layers = [
+        {"key": key, "name": name}
+        | ({"state": "shown", "paints": paints[key]} if key in paints else {"state": lacking})
+        for key, name in _NAMES.items()
+    ]
+    places = list(_places(analysis)) if analysis and not hidden else []
+    return Overlays.model_validate(
+        {"layers": layers, "places": places, "drawn": drawn_on(db, actor, slide)}
+    )
+
+
+def _polygons(analysis: Analysis, *kinds: str) -> list[Polygon]:
+    return [p for region in analysis.regions if region.kind in kinds for p in region.polygons]
+
+
+def _pieces(analysis: Analysis) -> list[Paint]:
+    """Where the tissue is suggests nothing, and the reader needs it to confirm the cores."""
+    labels = [(piece.axis[0], str(piece.number)) for piece in analysis.pieces if piece.axis]
+    outlines = [polygon[:1] for polygon in _polygons(analysis, "tissue")]
+    colour = STYLES["tissue"].colour
+    return [Paint(name="Piece", colour=colour, style="outline", polygons=outlines, labels=labels)]
+
+
+def _suggested(analysis: Analysis) -> dict[str, list[Paint]]:
+    spots = [polygon for spot in analysis.spots for polygon in spot.polygons]
+    excluded = _polygons(analysis, *_EXCLUDED)
+    paints = {
+        "patterns": [
+            Paint(style="fill", polygons=_polygons(analysis, kind), **vars(STYLES[kind]))
+            for kind in _PATTERNS
+        ],
+        "spots": [Paint(style="outline", polygons=spots, **vars(STYLES["spot"]))],
+        "excluded": [
+            Paint(name="Not scored", colour=STYLES["blur"].colour, style="hatch", polygons=excluded)
+        ],
+    }
+    if cells := analysis.cells:
+        values = [(column, row, round(1 - benign, 2)) for column, row, benign, *_ in cells.scored]
+        heat = Paint(
+            name="P(cancer), 0 to 1",
+            colour=_HEAT,
+            style="heat",
+            cell_px=cells.size_px,
+            cells=values,
+        )
+        paints["probability"] = [heat]
+    return paints
+
+
+def _places(analysis: Analysis) -> Iterator[Place]:
+    """Spots that would raise the group, scored tumour from the highest pattern, other spots."""
+    spots = [
+        (
+            not spot.raises_group and bool(analysis.tumour),
+            f"Spot {spot.rank}" + " ↑" * (spot.raises_group and bool(analysis.tumour)),
+            f"Pattern {spot.pattern}? {spot.confidence:.0%}",
+            "spot",
+            spot.polygons,
+        )
+        for spot in analysis.spots[:MAX_PLACES]
+    ]
+    scored = [region for region in analysis.regions if region.kind in _PATTERNS]
+    scored.sort(key=lambda region: (region.kind, region.area_mm2), reverse=True)
+    foci = [
+        (0.5, STYLES[own.kind].name, f"{own.area_mm2:.2f} mm²", own.kind, own.polygons)
+        for own in scored[:MAX_PLACES]
+    ]
+    for _, title, detail, kind, polygons in sorted([*spots, *foci], key=lambda place: place[0]):
+        if polygons:
+            area = max((shapely.Polygon(p[0], p[1:]) for p in polygons), key=shapely.area)
+            centre = area.representative_point().coords[0]
+            colour = STYLES[kind].colour
+            yield Place(title=title, detail=detail, colour=colour, box=area.bounds, centre=centre)

@@ -1,0 +1,154 @@
+// Forms marked data-api="METHOD /path" are sent as JSON. A name such as a.b nests, a[] gathers
+// ticked boxes, and a.#key.b makes a list of rows.
+
+import { call, toast, unlock } from "./api.js";
+import { refresh } from "./live.js";
+
+export function valuesOf(form) {
+  const body = {};
+  for (const control of form.elements) {
+    if (!control.name || control.matches(":disabled, [type=radio]:not(:checked)")) continue;
+    const path = control.name.replace("[]", "").split(".");
+    const key = path.pop();
+    const home = path.reduce((outer, step) => (outer[step] ??= {}), body);
+    if (control.name.endsWith("[]")) (home[key] ??= []).push(...(control.checked ? [control.value] : []));
+    else if (control.type === "checkbox") home[key] = control.checked;
+    else if (control.matches("[data-null], [inputmode], [type=date]")) home[key] = control.value.trim() || null;
+    else home[key] = control.value;
+  }
+  return withLists(body);
+}
+
+function withLists(value) {
+  if (value?.constructor !== Object) return value;
+  const entries = Object.entries(value).map(([key, inner]) => [key, withLists(inner)]);
+  return entries[0]?.[0].startsWith("#") ? entries.map(([, row]) => row) : Object.fromEntries(entries);
+}
+
+export function showProblem(form, message) {
+  const line = form.querySelector(".problem");
+  if (line) Object.assign(line, { textContent: message, hidden: !message });
+  else if (message) toast(message, true);
+}
+
+async function submit(form) {
+  const again = form.querySelector("[data-repeats]");
+  if (again && again.value !== form.elements[again.dataset.repeats].value) {
+    return showProblem(form, "The two passwords differ.");
+  }
+  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  const body = valuesOf(form);
+  form.dispatchEvent(new CustomEvent("collected", { detail: body, bubbles: true }));
+  showProblem(form, "");
+  form.ariaBusy = "true";
+  try {
+    await finish(form, await call(...form.dataset.api.split(" "), body));
+  } catch (error) {
+    if (error.stale) return await showCurrent(form, error.message);
+    showProblem(form, error.message);
+    if ("onChange" in form.dataset) form.reset();
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+async function finish(form, answer) {
+  const { then, done, note } = form.dataset;
+  form.classList.remove("dirty");
+  // Other forms that are being filled in need not conflict with the person's own change.
+  for (const input of document.querySelectorAll(".dirty input[name=revision]")) {
+    if (Number(input.value) + 1 === answer.revision) input.value = answer.revision;
+  }
+  if (then?.startsWith("/")) return location.assign(then);
+  if (form.querySelector("[type=password]")) form.reset();
+  if (then === "unlock") return unlock();
+  form.closest("dialog")?.close();
+  if (done) toast(done);
+  if (note) showSecret(note, answer.token ?? location.origin + answer.link);
+  if (then === "none") form.dispatchEvent(new Event("saved", { bubbles: true }));
+  else await refresh({ force: form }).catch((error) => toast(error.message, true));
+}
+
+function showSecret(note, secret) {
+  const value = document.getElementById("secret-value");
+  document.getElementById("secret-note").textContent = note;
+  value.value = secret;
+  value.closest("dialog").showModal();
+  value.select();
+}
+
+/** After a conflict: show what is stored now, and put the person's entries back if they wish. */
+async function showCurrent(form, message) {
+  const entries = [...form.elements].filter((control) => isEntry(form, control)).map(remembered);
+  const ownRows = [...form.querySelectorAll("[data-own]")];
+  const dialog = document.getElementById("stale");
+  let keep = false;
+  if ("noKeep" in form.dataset || !form.id) {
+    toast(`${message} Nothing was saved. This is the current version.`, true);
+  } else {
+    document.getElementById("stale-message").textContent = message;
+    dialog.returnValue = "keep";
+    dialog.showModal();
+    await new Promise((done) => dialog.addEventListener("close", done, { once: true }));
+    keep = dialog.returnValue === "keep";
+  }
+  form.classList.remove("dirty");
+  form.closest("dialog")?.close();
+  await refresh({ force: form });
+  if (!keep) return;
+  const fresh = document.getElementById(form.id);
+  if (!fresh) {
+    const typed = entries.filter((entry) => entry.type === "textarea").map((entry) => entry.value);
+    const note = "The case can no longer be changed here. This is the text that you typed.";
+    return typed.some(Boolean) && showSecret(note, typed.filter(Boolean).join("\n\n"));
+  }
+  fresh.querySelectorAll("[data-own]").forEach((row) => row.remove());
+  fresh.querySelector("tbody")?.append(...ownRows);
+  for (const entry of entries) {
+    const control = [...fresh.elements].find((own) => remembered(own).key === entry.key);
+    if (control) Object.assign(control, { value: entry.value, checked: entry.checked });
+  }
+  fresh.classList.add("dirty");
+  fresh.closest("dialog")?.showModal();
+  fresh.dispatchEvent(new Event("restored", { bubbles: true }));
+}
+
+const isTick = (control) => ["checkbox", "radio"].includes(control.type);
+
+function remembered(control) {
+  const { name, id, type, value, checked } = control;
+  return { key: `${name || id} ${isTick(control) ? value : ""}`, type, value, checked };
+}
+
+/** A form marked data-whole is one statement. Of any other, only what was changed is the person's. */
+function isEntry(form, control) {
+  if (!control.matches("input:not([type=hidden]), select, textarea")) return false;
+  return "whole" in form.dataset || control.classList.contains("touched");
+}
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.dataset.api) return;
+  event.preventDefault();
+  submit(event.target);
+});
+
+document.addEventListener("input", ({ target }) => {
+  const form = target.form;
+  if (!form?.dataset.api || !document.getElementById("lock")) return;
+  if ("onChange" in form.dataset) return form.requestSubmit();
+  target.classList.add("touched");
+  form.classList.add("dirty");
+});
+
+document.addEventListener("close", ({ target }) => {
+  if (target.open) return;
+  for (const form of target.querySelectorAll("form")) {
+    form.reset();
+    form.classList.remove("dirty");
+    showProblem(form, "");
+  }
+}, true);
+
+window.addEventListener("beforeunload", (event) => {
+  if (document.querySelector(".dirty:not(#lock *)")) event.preventDefault();
+});

@@ -1,0 +1,97 @@
+// The slide itself: OpenSeadragon, the scale bar, magnification and rotation.
+
+import { request } from "../api.js";
+
+const TILE_PX = 512;
+const MPP_AT_1X = 10; // by the usual rule that 10× is 1 µm a pixel
+const $ = (id) => document.getElementById(id);
+
+export const slide = { id: null, mpp: null, open: false };
+
+export const viewer = OpenSeadragon({
+  element: $("viewer"),
+  drawer: "canvas",
+  showNavigationControl: false,
+  showNavigator: true,
+  navigatorId: "navigator",
+  navigatorAutoFade: false,
+  navigatorBackground: "white",
+  navigatorDisplayRegionColor: "#5b2a78",
+  keyboardNavEnabled: false,
+  gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
+  animationTime: 0.4,
+  zoomPerScroll: 1.35,
+  maxZoomPixelRatio: 4,
+  minZoomImageRatio: 0.6,
+  minPixelRatio: 0.7,
+  maxImageCacheCount: 400,
+  preserveImageSizeOnResize: true,
+  imageLoaderLimit: 6,
+});
+const { viewport } = viewer;
+
+export function openSlide(facts) {
+  const [width, height] = [Number(facts.width), Number(facts.height)];
+  Object.assign(slide, { id: facts.id, mpp: Number(facts.mpp) || null, open: false });
+  $("tile-trouble").hidden = $("scale").hidden = true;
+  for (const button of document.querySelectorAll("[data-power]")) button.disabled = !slide.mpp;
+  viewer.close();
+  if (!width) return;
+  const maxLevel = Math.max(0, Math.ceil(Math.log2(Math.max(width, height) / TILE_PX)));
+  const getTileUrl = (level, x, y) => `/api/slides/${facts.id}/tiles/${maxLevel - level}/${x}/${y}`;
+  viewport.setRotation(0, true);
+  viewer.open({ width, height, tileSize: TILE_PX, minLevel: 0, maxLevel, getTileUrl });
+}
+
+/** From slide pixels to the viewer's, as things stand in this frame. */
+export function toScreen() {
+  const image = viewer.world.getItemAt(0);
+  const at = (x, y) => image.imageToViewerElementCoordinates(new OpenSeadragon.Point(x, y));
+  const [origin, across, down] = [at(0, 0), at(1, 0), at(0, 1)];
+  return new DOMMatrix([
+    across.x - origin.x, across.y - origin.y, down.x - origin.x, down.y - origin.y, origin.x, origin.y,
+  ]);
+}
+
+export const zoomOf = (matrix) => Math.hypot(matrix.a, matrix.b);
+
+export function lengthText(pixels) {
+  if (!slide.mpp) return `${Math.round(pixels)} px`;
+  const microns = pixels * slide.mpp;
+  return microns > 999.5 ? `${Number((microns / 1000).toFixed(2))} mm` : `${Number(microns.toPrecision(3))} µm`;
+}
+
+function drawScale() {
+  if (!slide.open) return;
+  const perPixel = (slide.mpp ?? 1) / zoomOf(toScreen());
+  const decade = 10 ** Math.floor(Math.log10(160 * perPixel));
+  const length = [5, 2, 1].map((step) => step * decade).find((own) => own <= 160 * perPixel) ?? decade;
+  const power = slide.mpp ? `about ${Number((MPP_AT_1X / perPixel).toPrecision(2))}×` : "no pixel size";
+  $("scale").hidden = false;
+  $("scale").firstElementChild.style.width = `${length / perPixel}px`;
+  $("scale").lastElementChild.textContent = `${lengthText(length / (slide.mpp ?? 1))} · ${power}`;
+  $("angle").textContent = `${((Math.round(viewport.getRotation()) % 360) + 360) % 360}°`;
+}
+
+viewer.addHandler("open", () => (slide.open = true));
+viewer.addHandler("update-viewport", drawScale);
+
+// A part that fails to load must not pass for glass.
+viewer.addHandler("tile-load-failed", async ({ tile }) => {
+  const [box, url] = [$("tile-trouble"), tile.getUrl()];
+  const trouble = box.hidden && (await request(url).then(() => ({ message: "Reload the page." }), (error) => error));
+  if (!trouble || trouble.status === 401 || !url.includes(`/slides/${slide.id}/`)) return;
+  box.textContent = `Part of the slide is not shown. ${trouble.message}`;
+  box.hidden = false;
+});
+
+$("fit").onclick = () => viewport.goHome();
+$("angle").onclick = () => viewport.setRotation(0);
+for (const button of document.querySelectorAll("[data-power]")) {
+  button.onclick = () => {
+    viewport.zoomTo(viewport.imageToViewportZoom((button.dataset.power * slide.mpp) / MPP_AT_1X));
+  };
+}
+for (const button of document.querySelectorAll("[data-turn]")) {
+  button.onclick = () => viewport.setRotation(viewport.getRotation() + Number(button.dataset.turn));
+}
