@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/acinus demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -19,6 +19,8 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/figures.py
 	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/viewer.py
+	$(BIN)/python benchmarks/worklist.py
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Acinus needs Python 3.11 or later: try make PYTHON=python3.12")'

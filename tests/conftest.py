@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from acinus.datasets.phantom.geometry import Core, Phantom, Stretch
 from acinus.datasets.phantom.slides import write_phantom
 from acinus.slides.slide import open_slide
 
+pytest_plugins = ["lab"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -79,14 +81,27 @@ def tile_set(tmp_path_factory):
     return write_tile_set(tmp_path_factory.mktemp("tiles"), range(12), per_slide=20)
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    require(program, "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
 @pytest.fixture
 def acinus(tmp_path):
     """Run the real command in the test's folder."""
 
-    def run(*arguments, env=()):
+    def run(*arguments, env=(), input=""):
         done = subprocess.run(
             [sys.executable, "-m", "acinus", *map(str, arguments)],
             cwd=tmp_path,
+            input=input,
             capture_output=True,
             encoding="utf-8",
             env=os.environ | {"PYTHONUTF8": "1", **dict(env)},

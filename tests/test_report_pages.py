@@ -4,25 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import require
 from made_data import noise, scored, table
 
 import acinus as api
 from acinus.evaluation.report.gallery import worst_rows
 
 HOSTILE = '<img src=x onerror="document.title=1">{{7*7}}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    require(program, "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ def _shown(region: Region) -> Rgb:
 
 
 def _jpeg(pixels: Rgb) -> dict[str, Any]:
-    data = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88, colorsubsampling="420")
+    data = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88, colorsubsampling="444")
     return {"jpeg": base64.b64encode(data).decode()}
 
 
