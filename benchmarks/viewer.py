@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import math
 import os
 import random
 import shutil
@@ -29,7 +28,7 @@ Tile = tuple[int, int, int, int]
 
 
 def tissue_tiles(files: list[Path]) -> list[Tile]:
-    """Slide, level, column and row: tiles with tissue, which cost most, of the five finest levels."""
+    """Slide, level, column and row, for five levels. Tiles with tissue cost most."""
     tiles = set()
     for number, file in enumerate(files, 1):
         with acinus.open_slide(file) as slide:
@@ -91,7 +90,8 @@ def viewing(scratch: Path) -> None:
                 rate = len(times) / SECONDS
                 ratio = min(cores, readers) / floor / rate
                 print(
-                    f"| {name} | {readers}{note} | {median:.0f} ms | {p95:.0f} ms | {rate:.0f} | {ratio:.1f} |"
+                    f"| {name} | {readers}{note} | {median:.0f} ms | {p95:.0f} ms "
+                    f"| {rate:.0f} | {ratio:.1f} |"
                 )
 
             report(1)
@@ -141,12 +141,9 @@ def demo(scratch: Path) -> None:
         cookie = connection.getresponse().headers["set-cookie"].partition(";")[0]
         client = Client(connection.port, {"cookie": cookie})
         client.send("GET", "/")
-        shown = time.perf_counter() - start
         client.wait_for_analyses()
         ready = time.perf_counter() - start
-    print(
-        f"The demo: worklist after {shown:.1f} s, every suggestion after {math.ceil(10 * ready) / 10} s."
-    )
+    print(f"The demo shows its worklist, with every suggestion, after {ready:.1f} s.")
 
 
 if __name__ == "__main__":

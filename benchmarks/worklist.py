@@ -34,6 +34,7 @@ PAGES = {
     "Worklist page, all cases": "/?status=all",
     "Worklist page, last of all": "/?status=all&page={last}",
     "Worklist page, search": "/?status=all&q=patient+4242",
+    "Worklist page, search with many hits": "/?status=all&q=patient+42",
     "Worklist page, filters": "/?status=all&suggested=group2&review=true&assignee=me&sort=changed",
     "`/api/cases`": "/api/cases",
     "Case page": "/cases/1",

@@ -20,7 +20,7 @@ class Worker:
     def __init__(self, module: str) -> None:
         """`module` calls `answer_requests` when it is run."""
         self._module = module
-        self._process: subprocess.Popen[str] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes] | None = None
 
     def ask(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
@@ -28,13 +28,18 @@ class Worker:
         assert process.stdin
         assert process.stdout
         with suppress(OSError):  # it has died, as the end of its replies will show
-            print(json.dumps(request), file=process.stdin, flush=True)
+            process.stdin.write(json.dumps(request).encode() + b"\n")
+            process.stdin.flush()
         started = False
         for line in process.stdout:
-            if not line.endswith("\n"):
+            if not line.endswith(b"\n"):
                 break
             [(kind, content)] = json.loads(line).items()
             if kind == "result":
+                if size := content.get("data"):
+                    content["data"] = process.stdout.read(size)
+                    if len(content["data"]) < size:
+                        break
                 return content
             if kind != "progress":
                 raise (ModelError if kind == "refusal" else SlideError)(content)
@@ -54,13 +59,13 @@ class Worker:
             self._log.close()
         self._process = self._log = None
 
-    def _start(self) -> subprocess.Popen[str]:
+    def _start(self) -> subprocess.Popen[bytes]:
         self.close()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         # -P keeps the working folder, which may be a stranger's, off the import path.
         command = [sys.executable, "-P", "-m", self._module]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, text=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
         )
         return self._process
 

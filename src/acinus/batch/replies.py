@@ -1,7 +1,8 @@
 """The child's side of `isolation.py`: where slides are opened, so that a crash costs only one.
 
 It reads one JSON request a line, and answers with lines of `progress` and then one of `result`,
-`failure` (this slide) or `refusal` (the model, so every slide).
+`failure` (this slide) or `refusal` (the model, so every slide). Bytes under a result's key `data`
+follow its line as they are, and the line gives their number.
 """
 
 import faulthandler
@@ -20,11 +21,12 @@ STALL_LIMIT_S = 600
 
 def answer_requests(work: Callable[[dict[str, Any], Progress], dict[str, Any]]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
-    replies = os.fdopen(os.dup(1), "w")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a native library prints must not pass for a reply
 
-    def reply(**message: Any) -> None:
-        print(json.dumps(message), file=replies, flush=True)
+    def reply(data: bytes = b"", **message: Any) -> None:
+        replies.write(json.dumps(message).encode() + b"\n" + data)
+        replies.flush()
 
     def progress(*report: Any) -> None:
         faulthandler.dump_traceback_later(STALL_LIMIT_S, exit=True)
@@ -33,7 +35,9 @@ def answer_requests(work: Callable[[dict[str, Any], Progress], dict[str, Any]]) 
     for request in map(json.loads, sys.stdin):
         progress("Opening", 0, 1)
         try:
-            reply(result=work(request, progress))
+            result = work(request, progress)
+            data = result.get("data", b"")
+            reply(data, result=result | {"data": len(data)} if data else result)
         except ModelError as error:
             reply(refusal=str(error))
         except AcinusError as error:

@@ -5,9 +5,12 @@ import sys
 import threading
 import webbrowser
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from acinus.batch.grade import Batch
 
 
 def demo(
@@ -24,13 +27,19 @@ def demo(
     from acinus.datasets.phantom.cases import DEMO_CASES
     from acinus.datasets.phantom.slides import write_phantom
     from acinus.models.folder import load_model
+    from acinus.threads import in_order
 
     model = load_model("phantom")
     slides: list[Path] = []
+
+    def draw(name: str) -> Path:
+        return write_phantom(DEMO_CASES[name], out / f"phantom-{name}.tiff")
+
     with progress_bar() as progress:
-        for name, phantom in DEMO_CASES.items():
+        progress("Drawing", 0, len(DEMO_CASES))
+        for slide in in_order(draw, DEMO_CASES):
+            slides.append(slide)
             progress("Drawing", len(slides), len(DEMO_CASES))
-            slides.append(write_phantom(phantom, out / f"phantom-{name}.tiff"))
         batch = grade(slides, out / "phantom-results", model, progress=progress)
     print_results(batch, model)
     typer.echo("\nThese slides are drawn: they show that Acinus runs, not that it is accurate.")
@@ -40,10 +49,10 @@ def demo(
     if batch.failed:
         raise typer.Exit(1)
     if serve:
-        _open_workstation(out / "workstation", slides, port)
+        _open_workstation(out / "workstation", slides, batch, port)
 
 
-def _open_workstation(data: Path, slides: list[Path], port: int) -> None:
+def _open_workstation(data: Path, slides: list[Path], batch: "Batch", port: int) -> None:
     from acinus.cli.serve import stop_on_terminate
     from acinus.workstation.demo import USERNAME, prepare_demo
     from acinus.workstation.store.station import open_workstation
@@ -61,5 +70,5 @@ def _open_workstation(data: Path, slides: list[Path], port: int) -> None:
 
     stop_on_terminate()
     with open_workstation(data, create=True) as station:
-        secret, password = prepare_demo(station, slides)
+        secret, password = prepare_demo(station, slides, batch)
         serve(station, port=port, ready=ready)

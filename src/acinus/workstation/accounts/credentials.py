@@ -89,8 +89,7 @@ def enter(db: Session, secret: str, address: str) -> str:
 def holder(station: Database, kind: Kind, secret: str, *, active: bool = True) -> Actor:
     """A page that merely refreshes itself is not `active`, and keeps no login alive."""
     digest, moment = audit.sha256(secret), now()
-    with station.reading() as db:
-        found = db.connection().execute(_HOLDER, {"digest": digest, "kind": kind}).first()
+    found = station.row(_HOLDER, digest=digest, kind=kind)
     if found is None or found.expires < moment:
         raise LoginError("Log in first." if kind == Kind.LOGIN else "The token is not valid.")
     if kind == Kind.LOGIN and moment - found.used > timedelta(minutes=found.idle_minutes):

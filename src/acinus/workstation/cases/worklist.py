@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
 
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
@@ -23,6 +24,7 @@ STATUSES = {
     "signed": ("signed",),
     "all": ("open", "amending", "waiting", "signed"),
 }
+_FEW_HITS = 2000
 _SUGGESTED = {
     "benign": (RANKS["benign"], RANKS["benign"]),
     "ungraded": (RANKS["none"], RANKS["suspicious"]),
@@ -77,7 +79,7 @@ def list_cases(station: Station, actor: Actor, query: WorklistQuery) -> Worklist
         blind = settings_of(db).second_read
         if blind and (query.suggested or query.review):
             raise ForbiddenError("In second-read mode the list cannot be filtered by suggestion.")
-        wanted = list(_conditions(actor, query))
+        wanted = [*_search(db, query.q), *_conditions(actor, query)]
         tally = db.execute(select(Case.status, func.count()).where(*wanted).group_by(Case.status))
         found = dict(tally.all())
         counts = {name: sum(found.get(s, 0) for s in own) for name, own in STATUSES.items()}
@@ -106,9 +108,17 @@ def _line(row: object, hidden: bool) -> CaseLine:
     return copied(CaseLine, row, withheld=hidden, **blanks)
 
 
+def _search(db: Session, text: str) -> list[ColumnElement[bool]]:
+    """No index helps to find a word, so few hits are found once and then named."""
+    position = func.instr if db.get_bind().dialect.name == "sqlite" else func.strpos
+    words = [position(Case.search, word) > 0 for word in folded(text).replace(",", " ").split()]
+    if not words:
+        return []
+    hits = db.scalars(select(Case.id).where(*words).limit(_FEW_HITS + 1)).all()
+    return words if len(hits) > _FEW_HITS else [Case.id.in_(hits)]
+
+
 def _conditions(actor: Actor, query: WorklistQuery) -> Iterator[ColumnElement[bool]]:
-    for word in folded(query.q).replace(",", " ").split():
-        yield Case.search.contains(word, autoescape=True)
     if query.accession:
         yield Case.accession_key == query.accession.casefold()
     if who := query.assignee:

@@ -23,7 +23,7 @@ from acinus.workstation.cases.state import refresh
 from acinus.workstation.store import audit
 from acinus.workstation.store.schema import Slide, SlideState, StoredAnalysis
 from acinus.workstation.store.station import Station
-from acinus.workstation.viewer.pixels import Readers, jpeg_in
+from acinus.workstation.viewer.pixels import Readers
 
 STATES = {
     "prepare": (SlideState.PREPARING,),
@@ -44,20 +44,19 @@ class Steps:
 
     def prepare(self, job: str) -> None:
         """Open the file and draw its thumbnail. From then on it can be viewed."""
-        with self._station.reading() as db:
-            slide = _wanting(db, job, "prepare")
-        if slide is None:
-            return
         with self._failures(job, "prepare"):
-            facts = self._reader.ask("prepare", self._station.locate(slide.location), slide.digest)
+            with self._changing(job, "prepare", quietly=True) as (_, slide):
+                file = self._station.locate(slide.location)
+            facts = self._reader.ask("prepare", file, slide.digest)
             with self._changing(job, "prepare") as (_, slide):
-                slide.thumbnail = jpeg_in(facts)
-                audit.apply(slide, {key: facts[key] for key in facts.keys() - {"jpeg"}})
+                slide.thumbnail = facts.pop("data")
+                audit.apply(slide, facts)
                 slide.state = (
                     SlideState.NOT_HE if is_other_stain(slide.stain) else SlideState.QUEUED
                 )
 
-    def analyse(self, job: str) -> None:
+    def analyse(self, job: str, known: str | None = None) -> None:
+        """`known` is the analysis as JSON, where the caller has just made it."""
         with self._failures(job, "analyse"):
             with self._changing(job, "analyse", quietly=True) as (_, slide):
                 slide.state = SlideState.ANALYSING
@@ -66,9 +65,10 @@ class Steps:
                     "mpp": slide.stated_mpp,
                 }
                 request |= {"digest": slide.digest, "name": slide.name, "model": slide.model}
-            self.store(job, self._model.ask(request, self._progress(job)))
+            answer = {"analysis": known} if known else self._model.ask(request, self._progress(job))
+            self._store(job, answer)
 
-    def store(self, job: str, answer: dict[str, Any]) -> None:
+    def _store(self, job: str, answer: dict[str, Any]) -> None:
         stored = _stored(job, answer["analysis"]) if "analysis" in answer else None
         with self._changing(job, "analyse") as (db, slide):
             if stored is None:
@@ -97,21 +97,20 @@ class Steps:
     def _failures(self, job: str, step: str) -> Iterator[None]:
         try:
             yield
-        except CalledOffError:
-            pass
         except Exception as error:
-            if self._closed:  # this killed the child, which is no fault of the slide's
+            if self._closed:  # no fault of the slide's, and the workflow must stay unfinished
                 raise SystemExit from error
-            if not isinstance(error, AcinusError):
+            if isinstance(error, AcinusError):
+                self.fail(job, step, str(error))
+            elif not isinstance(error, CalledOffError):
                 raise
-            self.fail(job, step, str(error))
 
     @contextmanager
     def _changing(
         self, job: str, step: str, *, quietly: bool = False
     ) -> Iterator[tuple[Session, Slide]]:
         with self._station.writing() as db:
-            if (slide := _wanting(db, job, step)) is None:
+            if self._closed or (slide := _wanting(db, job, step)) is None:
                 raise CalledOffError
             yield db, slide
             if not quietly:

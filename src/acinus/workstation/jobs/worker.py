@@ -94,6 +94,8 @@ class _Supervisor:
             db.execute(delete(Heartbeat).where(Heartbeat.at < moment - DEAD_AFTER))
 
     def close(self) -> None:
+        # A step that is cut off now is resumed later, which DBOS would log as a fault.
+        logging.getLogger("dbos").setLevel(logging.CRITICAL)
         DBOS.destroy(destroy_registry=True)
         self._steps.close()
         with self._station.writing() as db:  # so that others take over at once

@@ -14,7 +14,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Executable, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
@@ -49,9 +49,12 @@ class Database:
         if self.is_sqlite:
             self._engine = create_engine(url, connect_args={"timeout": 60}, **options)
             event.listen(self._engine, "connect", _set_up_sqlite)
+            self._direct = self._engine
         else:
             limits = {"connect_timeout": 10}
             self._engine = create_engine(url, connect_args=limits, pool_pre_ping=True, **options)
+            unchecked = {"isolation_level": "AUTOCOMMIT", "pool_recycle": 60}
+            self._direct = create_engine(url, connect_args=limits, **unchecked, **options)
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -62,6 +65,11 @@ class Database:
                 else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
             )
             yield db
+
+    def row(self, statement: Executable, **values: Any) -> Any:
+        """One query's first row, or None, without the cost of a transaction: for every tile."""
+        with self._direct.connect() as connection:
+            return connection.execute(statement, values).first()
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
@@ -87,6 +95,7 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._direct.dispose()
 
     def _take_turn(self, connection: Connection) -> None:
         if self.is_sqlite:

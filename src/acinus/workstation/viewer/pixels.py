@@ -1,6 +1,5 @@
 """The parent's side of `process.py`."""
 
-import base64
 from pathlib import Path
 from queue import Empty, LifoQueue
 from typing import Any
@@ -42,6 +41,6 @@ class Readers:
 
 
 def jpeg_in(answer: dict[str, Any]) -> bytes:
-    if "jpeg" not in answer:
+    if "data" not in answer:
         raise NotFoundError("The slide has no such picture.")
-    return base64.b64decode(answer["jpeg"])
+    return answer["data"]

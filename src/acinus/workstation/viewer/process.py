@@ -1,12 +1,12 @@
 """The child process that opens a workstation's slides. A request's `task` names what to do."""
 
-import base64
 import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import simplejpeg
 
@@ -103,8 +103,7 @@ def _shown(region: Region) -> Rgb:
 
 
 def _jpeg(pixels: Rgb) -> dict[str, Any]:
-    data = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88, colorsubsampling="444")
-    return {"jpeg": base64.b64encode(data).decode()}
+    return {"data": simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88, fastdct=True)}
 
 
 @lru_cache(16)
@@ -125,4 +124,5 @@ def work(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    cv2.setNumThreads(0)  # there is a process for each core
     answer_requests(work)

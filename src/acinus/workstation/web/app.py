@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing
 from mimetypes import add_type
 from pathlib import Path
 
+from anyio import CapacityLimiter
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
@@ -18,11 +19,12 @@ from acinus.workstation.web.failures import handle_failures
 from acinus.workstation.web.guard import Guard
 from acinus.workstation.web.site import Site
 
+READERS = min(4, max(2, THREADS))
 STATIC = Path(__file__).with_name("static")
 
 
 def make_app(station: Station, import_from: Sequence[Path] = (), url: str | None = None) -> Guard:
-    readers = Readers(min(4, max(2, THREADS)))
+    readers = Readers(READERS)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -40,7 +42,8 @@ def make_app(station: Station, import_from: Sequence[Path] = (), url: str | None
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     roots = tuple(folder.resolve() for folder in import_from)
-    app.state.site = Site(station, readers, roots, (url or "").startswith("https:"))
+    https = (url or "").startswith("https:")
+    app.state.site = Site(station, readers, CapacityLimiter(READERS + 1), roots, https)
     handle_failures(app)
     for module in (slides, cases, imports, reports, oversight, accounts):
         app.include_router(module.router, prefix="/api")

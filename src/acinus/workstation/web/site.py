@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from anyio import CapacityLimiter
 from fastapi import Depends, Request
 from fastapi import Path as InPath
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -25,6 +26,8 @@ CSRF_HEADER, BACKGROUND_HEADER = "x-csrf-token", "x-background"
 class Site:
     station: Station
     readers: Readers
+    reading: CapacityLimiter
+    """Pictures wait here in turn, so that a slow disk holds up no other kind of request."""
     import_from: tuple[Path, ...]
     https: bool
 

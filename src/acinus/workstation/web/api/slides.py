@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Response
 from sqlalchemy import bindparam, select
 
@@ -32,7 +33,7 @@ class Jpeg(Response):
 
 
 @router.get("/slides/{id}/tiles/{level}/{column}/{row}", response_class=Jpeg)
-def tile(
+async def tile(
     site: TheSite,
     me: Caller,
     id: Key,
@@ -40,11 +41,11 @@ def tile(
     column: Key,
     row: Key,
 ) -> Jpeg:
-    return _read(site, me, id, "slide.viewed", "tile", level=level, column=column, row=row)
+    return await _read(site, me, id, "slide.viewed", "tile", level=level, column=column, row=row)
 
 
 @router.get("/slides/{id}/picture", response_class=Jpeg)
-def picture(
+async def picture(
     site: TheSite,
     me: Caller,
     id: Key,
@@ -52,12 +53,12 @@ def picture(
     y: Pixels,
     side: Annotated[int, Query(ge=1, le=8192)],
 ) -> Jpeg:
-    return _read(site, me, id, "slide.viewed", "picture", x=x, y=y, side=side)
+    return await _read(site, me, id, "slide.viewed", "picture", x=x, y=y, side=side)
 
 
 @router.get("/slides/{id}/labels/{name}", response_class=Jpeg)
-def label(site: TheSite, me: Caller, id: Key, name: Literal["label", "macro"]) -> Jpeg:
-    return _read(site, me, id, "slide.label_viewed", "label", name=name)
+async def label(site: TheSite, me: Caller, id: Key, name: Literal["label", "macro"]) -> Jpeg:
+    return await _read(site, me, id, "slide.label_viewed", "label", name=name)
 
 
 @router.get("/slides/{id}/thumbnail", response_class=Jpeg)
@@ -136,14 +137,19 @@ def erase(station: TheStation, me: Caller, id: Key) -> dict[str, Any]:
     return {}
 
 
-def _read(site: Site, me: Actor, slide_id: int, action: str, task: str, **settings: Any) -> Jpeg:
+async def _read(
+    site: Site, me: Actor, slide_id: int, action: str, task: str, **settings: Any
+) -> Jpeg:
     station = site.station
-    with station.reading() as db:
-        slide = db.connection().execute(_FILE, {"id": slide_id}).first()
-    if slide is None:
-        raise NotFoundError(f"There is no slide {slide_id}.")
-    if slide.width is None:
-        raise SlideError("The slide has not been opened.")
-    station.note_view(me.username, action, f"slide {slide_id}", slide.case_id)
-    answer = site.readers.ask(task, station.locate(slide.location), slide.digest, **settings)
-    return Jpeg(jpeg_in(answer))
+
+    def read() -> Jpeg:
+        slide = station.row(_FILE, id=slide_id)
+        if slide is None:
+            raise NotFoundError(f"There is no slide {slide_id}.")
+        if slide.width is None:
+            raise SlideError("The slide has not been opened.")
+        station.note_view(me.username, action, f"slide {slide_id}", slide.case_id)
+        file = station.locate(slide.location)
+        return Jpeg(jpeg_in(site.readers.ask(task, file, slide.digest, **settings)))
+
+    return await to_thread.run_sync(read, limiter=site.reading)
