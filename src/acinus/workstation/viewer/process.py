@@ -103,7 +103,9 @@ def _shown(region: Region) -> Rgb:
 
 
 def _jpeg(pixels: Rgb) -> dict[str, Any]:
-    return {"data": simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88, fastdct=True)}
+    """With colour at half the resolution, as scanners store it: that halves the time to encode."""
+    pixels = np.ascontiguousarray(pixels)
+    return {"data": simplejpeg.encode_jpeg(pixels, 90, colorsubsampling="420", fastdct=True)}
 
 
 @lru_cache(16)

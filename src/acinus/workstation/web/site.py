@@ -1,7 +1,9 @@
 """What every route is given: the workstation, and who is asking."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -65,15 +67,21 @@ def person(request: Request) -> Actor:
     return actor
 
 
-def _caller(
+async def _identifier(
     request: Request,
     token: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-) -> Actor:
-    return (
-        holder(site_of(request).station, Kind.TOKEN, token.credentials)
-        if token
-        else person(request)
-    )
+) -> Callable[[], Actor]:
+    if token:
+        return partial(holder, site_of(request).station, Kind.TOKEN, token.credentials)
+    return partial(person, request)
+
+
+Identify = Annotated[Callable[[], Actor], Depends(_identifier)]
+"""For a route that is too busy to start a thread only for finding its `Caller`."""
+
+
+def _caller(identify: Identify) -> Actor:
+    return identify()
 
 
 async def _site(request: Request) -> Site:

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Path, Query, Response
 from sqlalchemy import bindparam, select
 
 from acinus.errors import SlideError
-from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases import filing, queueing, regions
 from acinus.workstation.cases.blinding import is_withheld, note_sightings
 from acinus.workstation.cases.state import find_slide
@@ -17,7 +16,7 @@ from acinus.workstation.store.schema import Slide, Specimen
 from acinus.workstation.viewer.layers import Overlays, analysis_of, overlays_of
 from acinus.workstation.viewer.pixels import jpeg_in
 from acinus.workstation.web.api.changing import Changed, change
-from acinus.workstation.web.site import Caller, Key, Site, TheSite, TheStation
+from acinus.workstation.web.site import Caller, Identify, Key, Site, TheSite, TheStation
 
 router = APIRouter(tags=["Slides"])
 Pixels = Annotated[int, Query(ge=0, le=10**8)]
@@ -35,30 +34,30 @@ class Jpeg(Response):
 @router.get("/slides/{id}/tiles/{level}/{column}/{row}", response_class=Jpeg)
 async def tile(
     site: TheSite,
-    me: Caller,
+    who: Identify,
     id: Key,
     level: Annotated[int, Path(ge=0, le=24)],
     column: Key,
     row: Key,
 ) -> Jpeg:
-    return await _read(site, me, id, "slide.viewed", "tile", level=level, column=column, row=row)
+    return await _read(site, who, id, "slide.viewed", "tile", level=level, column=column, row=row)
 
 
 @router.get("/slides/{id}/picture", response_class=Jpeg)
 async def picture(
     site: TheSite,
-    me: Caller,
+    who: Identify,
     id: Key,
     x: Pixels,
     y: Pixels,
     side: Annotated[int, Query(ge=1, le=8192)],
 ) -> Jpeg:
-    return await _read(site, me, id, "slide.viewed", "picture", x=x, y=y, side=side)
+    return await _read(site, who, id, "slide.viewed", "picture", x=x, y=y, side=side)
 
 
 @router.get("/slides/{id}/labels/{name}", response_class=Jpeg)
-async def label(site: TheSite, me: Caller, id: Key, name: Literal["label", "macro"]) -> Jpeg:
-    return await _read(site, me, id, "slide.label_viewed", "label", name=name)
+async def label(site: TheSite, who: Identify, id: Key, name: Literal["label", "macro"]) -> Jpeg:
+    return await _read(site, who, id, "slide.label_viewed", "label", name=name)
 
 
 @router.get("/slides/{id}/thumbnail", response_class=Jpeg)
@@ -138,12 +137,12 @@ def erase(station: TheStation, me: Caller, id: Key) -> dict[str, Any]:
 
 
 async def _read(
-    site: Site, me: Actor, slide_id: int, action: str, task: str, **settings: Any
+    site: Site, who: Identify, slide_id: int, action: str, task: str, **settings: Any
 ) -> Jpeg:
     station = site.station
 
     def read() -> Jpeg:
-        slide = station.row(_FILE, id=slide_id)
+        me, slide = who(), station.row(_FILE, id=slide_id)
         if slide is None:
             raise NotFoundError(f"There is no slide {slide_id}.")
         if slide.width is None:
