@@ -184,7 +184,15 @@ def test_a_moved_file_is_named_and_found_again_and_a_replaced_one_is_not_shown(l
 
 @pytest.mark.parametrize(
     "born",
-    ["1950-03-28", "28.3.1950", "28/03/1950", "3/28/1950", "19500328", "1950-03-28 00:00:00"],
+    [
+        "1950-03-28",
+        "28.3.1950",
+        "28/03/1950",
+        "3/28/1950",
+        "19500328",
+        "28-Mar-1950",
+        "1950-03-28 00:00:00",
+    ],
 )
 def test_a_birth_date_is_read_where_it_has_one_meaning(tmp_path, born):
     (tmp_path / "t.csv").write_text(f"file,dob\na.svs,{born}\n")
@@ -208,6 +216,7 @@ def test_a_workbook_keeps_its_dates_and_ids(tmp_path):
         ("path,dob\na,03/04/1950", "two ways"),
         ("path,dob\na,28.03.50", "four-digit"),
         ("path,case\na,S-1\nb,", "row 3: case is empty"),
+        ("path,case\na,#N/A", "case is empty"),
         ("path,case\na,S-1\n./a,S-2", "listed twice"),
         ("path,case,accession\na,1,2", "keep one"),
         ("path,case\na,2.70101E+11", "cut short"),

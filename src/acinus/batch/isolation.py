@@ -23,8 +23,11 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes] | None = None
 
+    def started(self) -> subprocess.Popen[bytes]:
+        return self._process if self._process and self._process.poll() is None else self._start()
+
     def ask(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-        process = self._process if self._process and self._process.poll() is None else self._start()
+        process = self.started()
         assert process.stdin
         assert process.stdout
         with suppress(OSError):  # it has died, as the end of its replies will show

@@ -68,6 +68,12 @@ def shown_mm(length: float) -> float:
     return max(0.1, round(length, 1)) if length else 0.0
 
 
+def piece_name(counted: Sequence[int], slide: int, piece: int) -> str:
+    """Among a specimen's several H&E slides, 2.1 is the second one's first piece."""
+    several = len(counted) > 1 and slide in counted
+    return f"{counted.index(slide) + 1}.{piece}" if several else str(piece)
+
+
 def summary_of(slide: Slide) -> Analysis | None:
     return Analysis.model_validate_json(slide.analysis.summary) if slide.analysis else None
 

@@ -8,7 +8,13 @@ from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.blinding import note_sightings, withheld
 from acinus.workstation.cases.decisions import Decision, stored_decision
 from acinus.workstation.cases.state import is_decided
-from acinus.workstation.cases.suggestion import Suggestion, shown_mm, suggest, summary_of
+from acinus.workstation.cases.suggestion import (
+    Suggestion,
+    piece_name,
+    shown_mm,
+    suggest,
+    summary_of,
+)
 from acinus.workstation.store.database import find
 from acinus.workstation.store.schema import Case, Slide, Specimen
 from acinus.workstation.store.station import Station
@@ -50,9 +56,7 @@ class SpecimenView(Record):
     """Earlier ones, and colleagues' blind reads."""
 
     def piece_name(self, slide: int, piece: int) -> str:
-        """Among several H&E slides, 2.1 is the second slide's first piece."""
-        counted = [own.id for own in self.slides if own.counted]
-        return f"{counted.index(slide) + 1}." * (len(counted) > 1) + str(piece)
+        return piece_name([own.id for own in self.slides if own.counted], slide, piece)
 
 
 class OpinionView(Record):

@@ -4,11 +4,12 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from acinus.clinical.class_map import MISSING_VALUES
 from acinus.errors import TableError
 from acinus.records import explain
 from acinus.slides.scale import row_mpp
@@ -30,6 +31,11 @@ COLUMNS = {
     "stain": ("stain",),
     "mpp": ("mpp",),
 }
+_DATE_FORMS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+)
 
 
 def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], list[str]]:
@@ -53,7 +59,7 @@ def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], l
     for row in rows:
         # Merged cells, or cells left empty for "as above", must not scatter a case.
         for needed in filter(None, (path, columns.get("accession"))):
-            if not row.text(needed):
+            if not _stated(row, needed):
                 raise row.error(f"{needed} is empty")
         file = Path(os.path.normpath(folder / row.file(path)))
         place = _placement(row, columns)
@@ -67,12 +73,17 @@ def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], l
     return placed, [f"Columns that were not used: {some(unused, 20)}."] if unused else []
 
 
+def _stated(row: Row, column: str) -> str:
+    """Two patients must not become one because both have the number N/A."""
+    return "" if row.cells[column] in MISSING_VALUES else row.cells[column]
+
+
 def _placement(row: Row, columns: dict[str, str]) -> Placement:
-    cells: dict[str, object] = {field: row.cells[name] for field, name in columns.items()}
+    cells: dict[str, object] = {field: _stated(row, name) for field, name in columns.items()}
     if re.fullmatch(r"\d[.,]\d+E\+\d+", str(cells.get("accession"))):
         raise row.error(f"the case is {cells['accession']}, a number that a spreadsheet cut short")
     cells["mpp"] = row_mpp(row)
-    cells["sampling"] = row.cells.get("sampling", "").casefold()
+    cells["sampling"] = str(cells.get("sampling", "")).casefold()
     cells["birth_date"] = _date(row, str(cells.get("birth_date", "")))
     try:
         return Placement.model_validate(cells)
@@ -84,19 +95,11 @@ def _date(row: Row, text: str) -> date | None:
     """With dots the day comes first everywhere. With slashes it may not, and is never guessed."""
     if not text:
         return None
-    orders: list[tuple[str, ...]] = []
-    plain = re.sub(r"[ T]0?0:00(:00)?$", "", text)
-    if match := re.fullmatch(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)", plain):
-        orders = [match.groups()]
-    elif match := re.fullmatch(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", plain):
-        first, mark, second, year = match.groups()
-        orders = [(year, second, first)]
-        if mark != ".":
-            orders.append((year, first, second))
-    days = set()
-    for order in orders:
+    plain, days = re.sub(r"[ T]0?0:00(:00)?$", "", text).replace(". ", "."), set()
+    # Without separators, only all eight digits have one meaning.
+    for form in _DATE_FORMS if len(plain) >= 8 else ():
         with suppress(ValueError):
-            days.add(date(*map(int, order)))
+            days.add(datetime.strptime(plain, form).date())
     if len(days) != 1:
         doubt = "can be read in two ways" if days else "is not a date with a four-digit year"
         raise row.error(f"the birth date {text!r} {doubt}: write it as 1950-03-28")

@@ -12,8 +12,8 @@ from acinus.workstation.cases.totals import Core, Extent
 from acinus.workstation.reports.content import Earlier, Issue, Report, ReportedSpecimen
 
 NOTICE = (
-    "Made with Acinus, which is research software and not a medical device. A model's output is "
-    "a suggestion: the diagnosis is the signer's."
+    "Acinus is research software and not a medical device. "
+    "The model suggests, and the diagnosis is the signer's."
 )
 Lines = Iterator[tuple[str, str]]
 
@@ -134,6 +134,12 @@ def _summary(report: Report) -> Lines:
         yield "Positive cores", "Not given: the cores of some specimens are not confirmed"
     else:
         yield from _extent(summary.extent)
+    for key, name in FINDING_NAMES.items():
+        decided = ((own.name, own.decision.diagnosis) for own in report.specimens if own.decision)
+        if where := [
+            own for own, found in decided if getattr(found.findings, key) == Finding.PRESENT
+        ]:
+            yield name, f"Present in {', '.join(where)}"
 
 
 def _specimen(specimen: ReportedSpecimen) -> Section:

@@ -1,5 +1,6 @@
 """A slide's files: telling that they are the same, and that they lie where they may."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 from acinus.datasets.contents import file_digest
 from acinus.errors import SlideError
 from acinus.slides.discover import SlideFiles, slides_named
-from acinus.workstation.store.audit import sha256
 
 
 def files_of(file: Path) -> SlideFiles:
@@ -23,7 +23,7 @@ def digest_of(slide: SlideFiles) -> str:
     for file in slide.files:
         if file.exists() and not file.is_file():
             raise SlideError("It is not a file that can be read.")
-    return sha256(" ".join(sorted(map(file_digest, slide.files))))[:32]
+    return hashlib.sha256(" ".join(sorted(map(file_digest, slide.files))).encode()).hexdigest()[:32]
 
 
 def check_unchanged(file: Path, digest: str) -> None:

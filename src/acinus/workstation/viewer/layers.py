@@ -13,6 +13,7 @@ from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.blinding import is_withheld
 from acinus.workstation.cases.regions import Drawn, drawn_on
+from acinus.workstation.cases.suggestion import piece_name
 from acinus.workstation.store.schema import Slide
 
 MAX_PLACES = 60
@@ -78,7 +79,7 @@ def analysis_of(slide: Slide) -> Analysis | None:
 
 def overlays_of(db: Session, actor: Actor, slide: Slide) -> Overlays:
     analysis, hidden = analysis_of(slide), is_withheld(db, actor, slide.specimen)
-    paints = {"pieces": _pieces(analysis)} if analysis else {}
+    paints = {"pieces": _pieces(analysis, slide)} if analysis else {}
     if analysis and not hidden:
         paints |= _suggested(analysis)
     lacking = "withheld" if hidden else "not assessed" if analysis else "not analysed"
@@ -97,9 +98,12 @@ def _polygons(analysis: Analysis, *kinds: str) -> list[Polygon]:
     return [p for region in analysis.regions if region.kind in kinds for p in region.polygons]
 
 
-def _pieces(analysis: Analysis) -> list[Paint]:
+def _pieces(analysis: Analysis, slide: Slide) -> list[Paint]:
     """Where the tissue is suggests nothing, and the reader needs it to confirm the cores."""
-    labels = [(piece.axis[0], str(piece.number)) for piece in analysis.pieces if piece.axis]
+    counted = [own.id for own in slide.specimen.slides if own.counted]
+    labels = [
+        (p.axis[0], piece_name(counted, slide.id, p.number)) for p in analysis.pieces if p.axis
+    ]
     outlines = [polygon[:1] for polygon in _polygons(analysis, "tissue")]
     colour = STYLES["tissue"].colour
     return [Paint(name="Piece", colour=colour, style="outline", polygons=outlines, labels=labels)]

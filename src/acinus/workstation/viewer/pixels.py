@@ -1,5 +1,6 @@
 """The parent's side of `process.py`."""
 
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, LifoQueue
 from typing import Any
@@ -21,6 +22,18 @@ class Readers:
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._all:
             self._idle.put(worker)
+
+    def warm_up(self) -> None:
+        """Start them now, so that the first slide does not wait for it."""
+        idle = []
+        try:
+            with suppress(Empty):
+                while True:
+                    idle.append(self._idle.get_nowait())
+                    idle[-1].started()
+        finally:
+            for worker in reversed(idle):
+                self._idle.put(worker)
 
     def ask(
         self, task: str, file: Path, digest: str, progress: Progress = silent, **settings: Any

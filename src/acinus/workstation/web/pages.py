@@ -38,8 +38,10 @@ class _TrailPage(TrailQuery):
 
 @router.get("/")
 def worklist(
-    request: Request, station: TheStation, me: Person, query: Annotated[_WorklistPage, Query()]
+    request: Request, site: TheSite, me: Person, query: Annotated[_WorklistPage, Query()]
 ) -> Response:
+    station = site.station
+    site.readers.warm_up()
     with station.reading() as db:
         people, blind, workers = list_users(db), settings_of(db).second_read, live_workers(db)
     if blind:

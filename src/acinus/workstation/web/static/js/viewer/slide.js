@@ -25,7 +25,6 @@ export const viewer = OpenSeadragon({
   minZoomImageRatio: 0.6,
   minPixelRatio: 0.7,
   maxImageCacheCount: 400,
-  preserveImageSizeOnResize: true,
   imageLoaderLimit: 6,
 });
 const { viewport } = viewer;
