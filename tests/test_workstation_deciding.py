@@ -59,6 +59,7 @@ def test_any_deviation_needs_an_edit_and_a_justification(lab):
                 case, action, deviating, 422, justification=blank
             )
         assert "accept, edit or reject" in reader.decide(case, "own", deviating, 422)
+    assert "enter your own" in reader.decide(case, "reject", same, 422, justification="Not cancer")
     assert reader.specimen(case)["decision"] is None
 
     unassessed = {
@@ -227,11 +228,17 @@ def test_second_read_mode_withholds_everything_until_the_reader_commits(lab):
     assert lab.colleague.get("/quality")["agreements"] == []
 
     reader.decide(case, "own", cancer("3+4"), index=1)
-    assert "blind read differs" in reader.sign(case, 409)
+    assert "differs from the suggestion" in reader.sign(case, 409)
     reader.decide(case, "edit", cancer("4+3"), justification="Fused glands dominate.")
     lab.colleague.sign(case, 403)
     lab.colleague.decide(case, "own", BENIGN)
     assert reader.specimen(case)["decision"]["diagnosis"]["gleason_score"] == "4+3"
+    assert "blind read of The colleague differs" in lab.colleague.specimen(case)["unsettled"]
+    assert [
+        (d["reader"], d["reviewed"]) for d in lab.colleague.get("/quality")["discrepancies"]
+    ] == [("The colleague", False)]
+    reader.sign(case, 409)
+    reader.decide(case, "edit", cancer("4+3"), justification="Agreed at the microscope.")
     reader.sign(case)
     assert "3+4" in leaks(lab.technician)
 
@@ -248,6 +255,16 @@ def test_a_read_is_not_blinded_if_the_suggestion_was_ever_shown(lab, look):
         False,
         True,
     ]
+
+
+def test_a_decision_ahead_of_the_model_is_set_against_it_before_signing(lab):
+    case = lab.add("cancer", work=False)["case_id"]
+    lab.reader.decide(case, "own", BENIGN)
+    assert "has not finished" in lab.reader.sign(case, 409)
+    lab.work()
+    assert "differs from the suggestion" in lab.reader.sign(case, 409)
+    lab.reader.decide(case, "reject", BENIGN, justification="Adenosis")
+    lab.reader.sign(case)
 
 
 def at_once(*calls):

@@ -53,6 +53,7 @@ def test_a_slide_never_joins_another_patients_case(lab):
     assert "Birth date" in lab.technician.post(
         "/slides", 422, **details | {"birth_date": "2950-03-28"}
     )
+    lab.technician.post("/slides", 422, **details | {"birth_date": 0})
     respelt = {"accession": " s-1", "patient_name": "PATIENT, test"}
     assert lab.technician.post("/slides", **details | respelt)["case_id"] == 1
     assert lab.reader.get("/cases/1")["specimen_count"] == 2
@@ -83,6 +84,7 @@ def test_a_slide_of_several_files_is_uploaded_as_a_zip(lab, tmp_path, cancer_pix
         for name in ("a.svs", "../../b.svs"):
             archive.writestr(name, "x")
     assert "2 slides" in lab.add(two.getvalue(), 422)
+    assert "cut short" in lab.add(two.getvalue()[:-30], 422, name="a.zip")
     assert not list(lab.station.incoming.glob("b.svs"))
 
 
@@ -97,7 +99,11 @@ def test_each_failure_has_a_plain_reason_and_can_be_put_right(lab, tmp_path, can
     assert lab.reader.specimen(1)["suggestion"]["gleason_score"] == "3+4"
 
     grey = write_tiff(tmp_path / "b.tiff", np.ascontiguousarray(cancer_pixels[..., 1])).read_bytes()
-    assert slide_of(lab, lab.add(grey))["state"] == "not_he"
+    other = lab.add(grey)
+    assert slide_of(lab, other)["state"] == "not_he"
+    lab.technician.post("/slides/2/analysis")
+    assert not slide_of(lab, other)["counted"]
+    lab.work()
     assert slide_of(lab, lab.add(grey + b"1", stain="H&E"))["state"] == "failed"
     cut = lab.add(lab.distinct("cancer")[:99_999])
     assert "cut short" in slide_of(lab, cut)["message"]
@@ -176,7 +182,8 @@ def test_a_moved_file_is_named_and_found_again_and_a_replaced_one_is_not_shown(l
     (lab.inbox / "archive").mkdir()
     file = file.rename(lab.inbox / "archive/a.tiff")
     assert "moved" in lab.reader.get("/slides/1/tiles/0/0/0", 422)
-    assert import_folder(lab)["slides"][0]["outcome"] == "relinked"
+    (lab.inbox / "a.tiff").write_bytes(b"the scanner's next slide")
+    assert [own["outcome"] for own in import_folder(lab)["slides"]] == ["imported", "relinked"]
     lab.reader.send("GET", "/api/slides/1/tiles/0/0/0")
     file.write_bytes(lab.distinct("benign"))
     assert "has changed" in lab.reader.get("/slides/1/tiles/0/0/0", 422)
@@ -216,6 +223,8 @@ def test_a_workbook_keeps_its_dates_and_ids(tmp_path):
         ("path,dob\na,03/04/1950", "two ways"),
         ("path,dob\na,28.03.50", "four-digit"),
         ("path,case\na,S-1\nb,", "row 3: case is empty"),
+        ("path,mrn\na,1.23457E+11", "cut short"),
+        ("path,case,patient\na,1,\nb,1,Al\nc,1,Bo", "row 4"),
         ("path,case\na,#N/A", "case is empty"),
         ("path,case\na,S-1\n./a,S-2", "listed twice"),
         ("path,case,accession\na,1,2", "keep one"),
@@ -232,6 +241,8 @@ def test_a_doubtful_table_is_refused(tmp_path, table, cause):
 def test_a_misfiled_slide_is_moved_with_its_analysis_and_an_entry(lab):
     source, target = lab.case("cancer"), lab.case("benign", accession="S-2", patient_name="Other")
     lab.reader.decide(target, "accept")
+    typo = {"accession": "S-22", "specimen": "A", "reason": "Label"}
+    assert "no case S-22" in lab.technician.change(source, "POST", "/slides/1/move", 404, **typo)
     lab.technician.change(
         source, "POST", "/slides/1/move", accession="s-2", specimen="a", reason="Label"
     )

@@ -121,6 +121,9 @@ def test_from_import_to_an_amended_report(
         },
     )
     press(page, "Save decision")
+    expect(page.locator("#confirmed:invalid")).to_be_focused()  # the typed length would be dropped
+    page.keyboard.press("c")
+    press(page, "Save decision")
     expect(page.locator("#decide .problem")).to_contain_text("the score is 3+4")
     fill(page, {"Percent pattern 4": "60"})
     page.get_by_label("Perineural").select_option("present")
@@ -159,6 +162,7 @@ def test_from_import_to_an_amended_report(
     page.locator(".slide").last.click()
     expect(page.locator(".panel h2")).to_have_text("Specimen B")
     page.keyboard.press("r")
+    expect(page.locator(".categories :checked")).to_have_count(0)
     page.get_by_label("Atypical small").check()
     fill(page, {"Justification": "Three atypical glands."})
     press(page, "Save decision")
@@ -204,7 +208,7 @@ def test_a_conflict_or_an_ended_login_loses_nothing_that_was_typed(page, lab, st
     lab.colleague.decide(1, "reject", BENIGN, justification="Theirs")
     press(page, "Save decision")
     expect(page.locator("#stale")).to_contain_text("by The colleague")
-    press(page, "Show it, and keep my entries")
+    page.keyboard.press("Escape")
     expect(page.locator(".decided")).to_contain_text("Rejected by The colleague")
     expect(page.locator("#decide.dirty")).to_be_visible()
 
@@ -239,3 +243,38 @@ def test_a_conflict_or_an_ended_login_loses_nothing_that_was_typed(page, lab, st
     page.get_by_label("Search").fill("s-9")
     expect(page.locator("tbody tr")).to_have_count(1)
     assert lab.colleague.get("/cases", assignee="me")["total"] == 1
+
+
+@pytest.mark.parametrize("database", [None])
+def test_entries_outlast_a_stain_and_never_reach_another_specimen(page, lab, start):
+    lab.case("cancer", "benign")
+    lab.add("cancer", name="level2.tiff")
+    server = start("serve", "--data", "data", "--port", 0, "--no-worker")
+    page.goto(f"{server.address}/cases/1")
+    fill(page, {"Username": "reader", "Password": PASSWORD})
+    press(page, "Log in")
+    expect(page.locator("#legend")).to_contain_text("Gleason 4")
+    page.keyboard.press("e")
+    fill(page, {"Justification": "Longer", "Tumour in mm": "2"})
+    press(page, "Each slide is a level")
+    for _ in range(2):
+        page.get_by_label("Adenocarcinoma", exact=True).click()
+    page.get_by_role("radio", name="Edit").press("ArrowLeft")
+    press(page, "Save decision")
+    expect(page.locator(".panel h2")).to_have_text("Specimen B")
+
+    lab.add("benign", name="p63.tiff", stain="p63")
+    page.goto(f"{server.address}/cases/1?specimen=1")
+    page.get_by_role("radio", name="Edit").click()
+    press(page, "Save decision")
+    expect(page.locator(".panel h2")).to_have_text("Specimen B")
+    extent = lab.reader.get("/cases/1/report.json")["content"]["specimens"][0]["extent"]
+    assert (extent["total_cores"], extent["tumour_mm"]) == (1, 2)
+
+    page.keyboard.press("e")
+    fill(page, {"Justification": "About B"})
+    lab.technician.change(1, "POST", "/slides/2/remove", reason="Another patient's")
+    press(page, "Save decision")
+    press(page, "Show it, and keep my entries")
+    expect(page.locator("#secret-value")).to_have_value("About B")
+    expect(page.locator("#decide.dirty")).to_have_count(0)

@@ -42,8 +42,10 @@ def test_any_change_to_the_trail_or_to_what_it_vouches_for_is_detected(lab, sign
             ("audit", name, "number = 3", "Entry 3 was changed")
             for name in ("at", "actor", "action", "record", "details", "hash")
         ),
-        ("decisions", "content", "id = 1", "content of decision 1"),
-        ("reports", "content", "id = 1", "content of report 1"),
+        ("decisions", "content", "id = 1", "Decision 1 was changed"),
+        ("decisions", "model", "id = 1", "Decision 1 was changed"),
+        ("reports", "sha256", "id = 1", "Report 1 was changed"),
+        ("reports", "content", "id = 1", "Report 1 was changed"),
     ):
         lab.sql(f"UPDATE {table} SET {column} = {column} || ' ' WHERE {where}")
         assert cause in lab.admin.get("/audit/verify")["faults"][0]
@@ -52,6 +54,16 @@ def test_any_change_to_the_trail_or_to_what_it_vouches_for_is_detected(lab, sign
         lab.sql(f"UPDATE {table} SET {column} = rtrim({column}) WHERE {where}")
     assert api.verify_audit(lab.station).faults == ()
 
+    lab.add("benign", accession="S-2", work=False)
+    for change, cause in (
+        ("decisions SET standing = NOT standing", "Decision 1"),
+        ("decisions SET specimen_id = 3 - specimen_id", "Decision 1"),
+        ("reports SET case_id = 3 - case_id", "Report 1"),
+        ("cases SET version = 1 - version", "latest report"),
+    ):
+        lab.sql(f"UPDATE {change}")
+        assert cause in api.verify_audit(lab.station).faults[0]
+        lab.sql(f"UPDATE {change}")
     lab.sql("DELETE FROM audit WHERE number = 2")
     done = acinus("audit", "verify", "--data", "data", env=lab.env)
     assert (done.returncode, "Entries 2 to 2 are missing" in done.stdout) == (1, True)
@@ -117,6 +129,8 @@ def test_backup_and_restore_from_the_command_line(lab, signed, acinus, tmp_path)
         api.back_up(lab.station, tmp_path / "b")
     with pytest.raises(UsageError, match="is a backup"):
         api.open_workstation(tmp_path / "b", create=True)
+    next((tmp_path / "data/slides").rglob("*.tiff")).write_bytes(b"rot")
+    assert len(api.back_up(lab.station, tmp_path / "c").damaged) == 1
     next((tmp_path / "b/slides").rglob("*.tiff")).write_bytes(b"rot")
     with pytest.raises(UsageError, match="damaged"):
         api.restore(tmp_path / "b", tmp_path / "third")
@@ -161,6 +175,7 @@ def test_agreement_equals_scikit_learns_with_blinded_and_assisted_reads_apart(la
     lab.reader.decide(2, "accept")
     lab.colleague.decide(4, "reject", {"categories": ["asap"]}, justification="Atypical")
     lab.colleague.post("/cases/3/opinions", text="Agreed")
+    lab.reader.post("/cases/5/opinions", text="I agree with myself", colleague="the Reader")
 
     quality = lab.admin.get("/quality")
     blinded, assisted = quality["agreements"]
@@ -171,8 +186,8 @@ def test_agreement_equals_scikit_learns_with_blinded_and_assisted_reads_apart(la
     assert blinded["confusion"] == confusion_matrix(reader, model, labels=range(6)).tolist()
     assert (assisted["blinded"], assisted["reads"], assisted["reader_ungraded"]) == (False, 1, 1)
     assert [(d["title"], d["reviewed"]) for d in quality["discrepancies"]] == [
+        ("S-3", False),
         ("S-4", False),
-        ("S-3", True),
         ("S-2", True),
     ]
     assert "Not defined" in lab.browsing("reader").send("GET", "/quality").text

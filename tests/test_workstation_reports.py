@@ -40,6 +40,7 @@ def test_signing_needs_identity_every_decision_no_wait_and_the_password(lab):
     reader.change(case, "PUT", f"/cases/{case}/wait", waiting_for="")
     reader.decide(case, "accept", index=1)
     assert blockers() == ""
+    assert "cores of A, B are not confirmed" in reader.get(f"/cases/{case}/report")["gaps"][0]
 
     lab.add("benign", specimen="B", stain="p63", birth_date=None)
     assert "slides have changed" in blockers()
@@ -105,7 +106,19 @@ def test_a_signed_case_is_locked_and_an_amendment_is_a_new_version(lab):
     assert (old["status"], new["status"], old["id"]) == ("final", "amended", new["id"])
     text = " ".join(pdf_pages(reader, case))
     assert all(part in text for part in ("Regraded at the meeting", "4+3 = 7", "The colleague"))
+    assert "Specimen A was: Adenocarcinoma, Gleason 3+4" in text
     reader.get(f"/cases/{case}/report.json", 404, version=3)
+
+
+def test_an_amendment_that_drew_or_rescaled_cannot_be_withdrawn(lab):
+    for case in (lab.case("benign", accession=number) for number in ("S-1", "S-2")):
+        lab.reader.decide(case, "accept")
+        lab.reader.sign(case)
+        lab.reader.change(case, "POST", f"/cases/{case}/reopen", reason="Another look")
+    lab.reader.post("/slides/1/regions", kind="gleason5", points=SQUARE)
+    lab.reader.change(2, "PATCH", "/slides/2", mpp=0.5)
+    for case in (1, 2):
+        assert "has changed" in lab.reader.change(case, "POST", f"/cases/{case}/withdraw", 409)
 
 
 def test_an_addendum_adds_and_changes_nothing(lab):
@@ -114,6 +127,7 @@ def test_an_addendum_adds_and_changes_nothing(lab):
     reader.sign(case)
     reader.change(case, "POST", f"/cases/{case}/reopen", kind="addendum", reason="Stains are back")
     lab.add("benign", stain="p63", name="p63.tiff")
+    assert "open an amendment" in lab.add("cancer", 409, name="deeper.tiff")
     assert "only adds" in reader.decide(case, "reject", BENIGN, 409, justification="No")
     reader.change(case, "PATCH", f"/cases/{case}/report", 409, comment="Changed")
     assert "no text" in reader.sign(case, 409)

@@ -25,8 +25,10 @@ def backup(
     if made.slides_elsewhere:
         slides = count(made.slides_elsewhere, "slide")
         typer.echo(f"Not copied: {slides} in the folders that they were imported from.")
-    if made.missing:
-        typer.echo(f"Error: uploaded files are missing: {some(made.missing)}.", err=True)
+    if made.damaged:
+        typer.echo(
+            f"Error: uploaded slides are missing or damaged: {some(made.damaged)}.", err=True
+        )
         raise typer.Exit(1)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import func, insert, select, text
 from sqlalchemy.orm import Session
 
-from acinus.errors import UsageError
+from acinus.errors import SlideError, UsageError
 from acinus.files import sha256_of, write_text
 from acinus.progress import Progress, silent
 from acinus.records import Record, read_versioned
@@ -26,6 +26,7 @@ from acinus.workstation.store.station import (
     Station,
     named_database_errors,
 )
+from acinus.workstation.viewer.files import check_unchanged
 
 # A restored credential might be one that was revoked after the backup.
 _LEFT_OUT = ("credentials", "attempts", "workers")
@@ -38,8 +39,8 @@ class Backup(Record):
     audit_head: str
     slides_elsewhere: int
     """Imported where they lie, and so not in the backup."""
-    missing: list[str]
-    """Uploaded slides whose files were already gone."""
+    damaged: list[str]
+    """Uploaded slides whose files were already gone or changed."""
     files: dict[str, str]
     """The SHA-256 of each."""
 
@@ -57,9 +58,12 @@ def back_up(station: Station, out: str | Path, progress: Progress = silent) -> B
             copy.migrate()
             with station.reading() as source, copy.writing() as target:
                 _copy_tables(source, target)
-                last, locations = audit.head(source), source.scalars(select(Slide.location)).all()
+                last, locations = (
+                    audit.head(source),
+                    source.execute(select(Slide.location, Slide.digest)).all(),
+                )
         assert last
-        uploads = [own for own in locations if own.startswith(f"{SLIDES_FOLDER}/")]
+        uploads = {own: digest for own, digest in locations if own.startswith(f"{SLIDES_FOLDER}/")}
         for done, location in enumerate(uploads):
             progress("Copying slides", done, len(uploads))
             folder = Path(*Path(location).parts[:2])
@@ -71,7 +75,7 @@ def back_up(station: Station, out: str | Path, progress: Progress = silent) -> B
             audit_entries=last.number,
             audit_head=last.hash,
             slides_elsewhere=len(locations) - len(uploads),
-            missing=[own for own in uploads if not station.locate(own).exists()],
+            damaged=[own for own in uploads if not _sound(station.locate(own), uploads[own])],
             files={file.relative_to(partial).as_posix(): _settled(file) for file in files},
         )
         write_text(partial / BACKUP_FILE, backup.model_dump_json(indent=2) + "\n")
@@ -132,6 +136,14 @@ def _scratch(beside: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sound(file: Path, digest: str) -> bool:
+    try:
+        check_unchanged(file, digest)
+    except SlideError:
+        return False
+    return True
 
 
 def _settled(file: Path) -> str:

@@ -36,6 +36,8 @@ def _words(value: Any) -> Any:
 
 
 def _decimal(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
     return value.replace(",", ".") if isinstance(value, str) else value
 
 

@@ -14,13 +14,12 @@ from acinus.workstation.cases.blinding import has_seen, is_withheld
 from acinus.workstation.cases.details import Change
 from acinus.workstation.cases.diagnosis import Category, Diagnosis, Findings
 from acinus.workstation.cases.rules import check_diagnosis
-from acinus.workstation.cases.state import changed, check_open, slides_key
+from acinus.workstation.cases.state import changed, check_open, is_decided, is_fixed, slides_key
 from acinus.workstation.cases.suggestion import Suggestion, suggest
 from acinus.workstation.fields import Line, Text, has_words
 from acinus.workstation.refusals import NotFoundError, StaleError
-from acinus.workstation.store import audit
 from acinus.workstation.store.schema import Specimen, StoredDecision, now
-from acinus.workstation.store.trail import DECIDED
+from acinus.workstation.store.trail import DECIDED, seal_of
 
 Action = Literal["accept", "edit", "reject", "own"]
 """`own` is for when no grade is shown: the model gave none, or it is withheld."""
@@ -47,11 +46,6 @@ class Decision(Record):
     justification: str
     deviations: tuple[str, ...]
     suggestion: Suggestion
-
-    @property
-    def unreconciled(self) -> bool:
-        """Made blind, and at odds with the suggested grade: it still needs its justification."""
-        return self.action == "own" and any(_grade_deviations(self.diagnosis, self.suggestion))
 
 
 def stored_decision(row: StoredDecision) -> Decision:
@@ -82,6 +76,10 @@ def decide(db: Session, actor: Actor, specimen: Specimen, new: NewDecision) -> N
         raise UsageError(f"This differs from the suggestion, so edit it. {' '.join(found)}")
     if new.action in ("edit", "reject") and not has_words(new.justification):
         raise UsageError(f"To {new.action} the suggestion, give a justification.")
+    if new.action == "reject" and not any(_grade_deviations(diagnosis, suggestion)):
+        raise UsageError(
+            "This is the suggested diagnosis and score. To reject them, enter your own."
+        )
 
     decision = Decision(
         reader=actor.name,
@@ -102,6 +100,7 @@ def decide(db: Session, actor: Actor, specimen: Specimen, new: NewDecision) -> N
         user_id=actor.id,
         standing=standing,
         content=decision.model_dump_json(),
+        at=decision.at,
         slides=slides_key(specimen),
         action=new.action,
         blinded=decision.blinded,
@@ -111,8 +110,29 @@ def decide(db: Session, actor: Actor, specimen: Specimen, new: NewDecision) -> N
     )
     specimen.decisions.append(row)
     db.flush()
-    details = {"specimen": specimen.name, "sha256": audit.sha256(row.content)}
+    details = {"specimen": specimen.name, "standing": standing, "sha256": seal_of(row)}
     changed(db, actor, specimen.case, DECIDED, f"decision {row.id}", **details)
+
+
+def unsettled(specimen: Specimen) -> str | None:
+    """Why a specimen that has a decision must be decided again before it is signed."""
+    standing = specimen.decision
+    if standing is None or is_fixed(specimen.case):
+        return None
+    if not is_decided(specimen):
+        return "Its slides have changed since the decision: decide again."
+    decision = stored_decision(standing)
+    for later in map(stored_decision, specimen.decisions[specimen.decisions.index(standing) + 1 :]):
+        if later.diagnosis.headline != decision.diagnosis.headline:
+            return f"The blind read of {later.reader} differs from the decision: decide again."
+    if decision.action == "own":
+        # It was made without a grade in sight, so no deviation from one has been justified.
+        first = decision.suggestion if decision.suggestion.models else suggest(specimen)
+        if first.status == "pending":
+            return "The model has not finished: wait for it, or cancel the analysis."
+        if any(_grade_deviations(decision.diagnosis, first)):
+            return "The decision differs from the suggestion: accept, edit or reject that."
+    return None
 
 
 def as_suggested(suggestion: Suggestion) -> Diagnosis:

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import BeforeValidator, Field
 
 from acinus.records import Record
 from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
@@ -12,7 +12,12 @@ from acinus.workstation.fields import DECIMAL_COMMA, Id, Line
 Sampling = Literal["", "systematic", "targeted"]
 
 
-def _lived(day: date) -> date:
+def _birth_date(value: object) -> date:
+    """A number is refused, where it would be taken as seconds since 1970."""
+    try:
+        day = date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("write it as 1950-03-28") from None
     if not date(1880, 1, 1) <= day <= date.today() + timedelta(days=1):
         raise ValueError(f"{day} cannot be a birth date")
     return day
@@ -21,7 +26,7 @@ def _lived(day: date) -> date:
 class Identity(Record):
     accession: Line = ""
     patient_name: Line = ""
-    birth_date: Annotated[date, AfterValidator(_lived)] | None = None
+    birth_date: Annotated[date, BeforeValidator(_birth_date)] | None = None
     record_number: Line = ""
 
 

@@ -6,12 +6,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from acinus.errors import UsageError
+from acinus.slides.stain import is_other_stain
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.details import Change, Identity, Placement, Sampling, SlideDetails
 from acinus.workstation.cases.queueing import requeue
 from acinus.workstation.cases.state import changed, check_open
 from acinus.workstation.fields import Line, Name, Reason, Text, folded
-from acinus.workstation.refusals import ConflictError
+from acinus.workstation.refusals import ConflictError, NotFoundError
 from acinus.workstation.store import audit
 from acinus.workstation.store.schema import Case, Slide, Specimen
 
@@ -42,6 +43,8 @@ class Move(Removal):
     accession: Line = ""
     """Left empty, the slide stays in its case."""
     specimen: Name
+    new_case: bool = False
+    """Asked for, so that a mistyped number makes no case."""
 
 
 def name_key(name: str) -> str:
@@ -113,15 +116,20 @@ def change_slide(db: Session, actor: Actor, slide: Slide, change: SlideChange) -
     if changes := audit.apply(slide, values):
         if slide.analysis:  # it rested on what was stated before
             slide.analysis.standing = False
+        slide.other_colours &= not slide.stain
         requeue(db, slide, urgent=True)
         changed(db, actor, case, "slide.changed", f"slide {slide.id}", **changes)
 
 
-def move_slide(db: Session, actor: Actor, slide: Slide, move: Move) -> Case:
-    """Returns the case that it is now in."""
+def move_slide(db: Session, actor: Actor, slide: Slide, move: Move) -> str:
+    """Returns where it is now, for the person to check."""
     source, case = slide.specimen, slide.specimen.case
     check_open(case, move.revision)
     place = Placement(accession=move.accession, specimen=move.specimen)
+    if move.accession and not move.new_case and not case_numbered(db, move.accession):
+        raise NotFoundError(
+            f"There is no case {move.accession}: check the number, or ask for a new case."
+        )
     if move.accession:
         target = specimen_for(db, place, slide.name, case.synthetic)
     else:
@@ -135,7 +143,8 @@ def move_slide(db: Session, actor: Actor, slide: Slide, move: Move) -> Case:
     }
     for own in dict.fromkeys((case, target.case)):
         changed(db, actor, own, "slide.moved", f"slide {slide.id}", reason=move.reason, **way)
-    return target.case
+    patient = target.case.patient_name or "no patient yet"
+    return f"Moved to case {target.case.title} ({patient}), specimen {target.name}."
 
 
 def remove_slide(db: Session, actor: Actor, slide: Slide, removal: Removal) -> None:
@@ -161,7 +170,10 @@ def _specimen_in(
         name = slide_name if case.accession else "A"
         name += f" ({len(case.all_specimens) + 1})" * bool(_named(case, name))
     specimen = _named(case, name)
-    check_open(case, addendum=specimen is not None)
+    # More H&E is more tissue to decide on, which an addendum cannot do.
+    check_open(case, addendum=specimen is not None and is_other_stain(place.stain))
+    if specimen is None and not (place.site or place.sampling):  # a slide is coming back
+        specimen = next((own for own in case.all_specimens if own.name == name), None)
     if specimen is None:
         db.add(specimen := Specimen(case=case, name=name, site="", sampling=""))
     for key in ("site", "sampling"):

@@ -8,6 +8,7 @@ from acinus.errors import UsageError
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor, Role
 from acinus.workstation.cases.details import Change
+from acinus.workstation.cases.filing import name_key
 from acinus.workstation.cases.state import changed, check_open
 from acinus.workstation.fields import Id, Line, Reason
 from acinus.workstation.store import audit
@@ -50,7 +51,8 @@ def wait(db: Session, actor: Actor, case: Case, wanted: Wait) -> None:
 def add_opinion(db: Session, actor: Actor, case: Case, new: NewOpinion) -> None:
     """On a signed case it is a second review, and enters no report unless one is signed later."""
     actor.require(Role.PATHOLOGIST)
-    names = (new.colleague, actor.name) if new.colleague else (actor.name, "")
+    own = name_key(new.colleague) in ("", name_key(actor.name), name_key(actor.username))
+    names = (actor.name, "") if own else (new.colleague, actor.name)
     opinion = Opinion(user_id=actor.id, name=names[0], recorded_by=names[1], text=new.text)
     case.opinions.append(opinion)
     db.flush()

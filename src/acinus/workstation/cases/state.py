@@ -40,7 +40,9 @@ def check_open(case: Case, revision: int | None = None, *, addendum: bool = Fals
     if is_signed(case):
         raise ConflictError(f"Case {case.title} is signed: open an amendment or addendum first.")
     if case.reopened == "addendum" and not addendum:
-        raise ConflictError("An addendum only adds. To change what was signed, open an amendment.")
+        raise ConflictError(
+            "An addendum only adds text and immunostains. For more, open an amendment."
+        )
 
 
 def changed(
@@ -61,13 +63,15 @@ def slides_key(specimen: Specimen) -> str:
     return audit.canonical(sorted([s.id, s.stain, s.stated_mpp] for s in specimen.slides))
 
 
+def is_fixed(case: Case) -> bool:
+    """Its decisions cannot be made again. Slides that come with an addendum leave them standing."""
+    return is_signed(case) or case.reopened == "addendum"
+
+
 def is_decided(specimen: Specimen) -> bool:
     if specimen.decision is None:
         return False
-    # Slides that come with an addendum leave the signed decision standing.
-    case = specimen.case
-    fixed = is_signed(case) or case.reopened == "addendum"
-    return fixed or specimen.decision.slides == slides_key(specimen)
+    return is_fixed(specimen.case) or specimen.decision.slides == slides_key(specimen)
 
 
 def refresh(case: Case) -> None:

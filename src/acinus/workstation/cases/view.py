@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.blinding import note_sightings, withheld
-from acinus.workstation.cases.decisions import Decision, stored_decision
+from acinus.workstation.cases.decisions import Decision, stored_decision, unsettled
 from acinus.workstation.cases.state import is_decided
 from acinus.workstation.cases.suggestion import (
     Suggestion,
@@ -52,6 +52,8 @@ class SpecimenView(Record):
     """False also where slides have changed since the decision."""
     suggestion: Suggestion | None = None
     decision: Decision | None = None
+    unsettled: str | None = None
+    """Why it must be decided again before it is signed."""
     other_decisions: list[Decision] = []
     """Earlier ones, and colleagues' blind reads."""
 
@@ -119,15 +121,24 @@ def view_case(station: Station, actor: Actor, case_id: int) -> CaseView:
 
 
 def _specimen(specimen: Specimen, hidden: bool) -> SpecimenView:
-    shown: dict[str, Any] = {"suggestion": None, "decision": None, "other_decisions": []}
-    if not hidden:
-        shown = {
-            "suggestion": suggest(specimen),
-            "decision": specimen.decision and stored_decision(specimen.decision),
-            "other_decisions": [stored_decision(d) for d in specimen.decisions if not d.standing],
-        }
-    slides, decided = list(map(_slide, specimen.slides)), is_decided(specimen)
-    return copied(SpecimenView, specimen, slides=slides, withheld=hidden, decided=decided, **shown)
+    view = SpecimenView(
+        id=specimen.id,
+        name=specimen.name,
+        site=specimen.site,
+        sampling=specimen.sampling,
+        slides=list(map(_slide, specimen.slides)),
+        withheld=hidden,
+        decided=is_decided(specimen),
+    )
+    if hidden:
+        return view
+    shown = {
+        "suggestion": suggest(specimen),
+        "decision": specimen.decision and stored_decision(specimen.decision),
+        "unsettled": unsettled(specimen),
+        "other_decisions": [stored_decision(d) for d in specimen.decisions if not d.standing],
+    }
+    return view.model_copy(update=shown)
 
 
 def _slide(slide: Slide) -> SlideView:

@@ -1,5 +1,6 @@
 """Importing slides where they lie, from the folders that the server was told to permit."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -14,7 +15,7 @@ from acinus.slides.discover import SlideFiles, is_label_mask, slides_named, slid
 from acinus.wording import count, some
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.details import Placement
-from acinus.workstation.fields import Text, as_line
+from acinus.workstation.fields import as_line
 from acinus.workstation.imports.register import Outcome, register
 from acinus.workstation.imports.table import read_placements
 from acinus.workstation.imports.uploads import UploadId, uploaded
@@ -27,7 +28,7 @@ MAX_OFFERED = 300
 
 
 class FolderImport(Record):
-    folder: Text = Field(min_length=1)
+    folder: str = Field(min_length=1, max_length=4096)
     table: UploadId | None = None
     """Its paths start at the folder. Without one, each slide makes a case of its own."""
 
@@ -51,10 +52,10 @@ def import_folder(
     station: Station, actor: Actor, roots: Sequence[Path], request: FolderImport
 ) -> Imported:
     """A faulty table imports nothing. After that each slide stands or falls alone."""
-    folder = Path(request.folder.strip('"'))
+    folder = Path(request.folder.strip(' "'))
     if not (folder.is_absolute() and is_within(folder, roots)):
         raise ForbiddenError(f"{folder} is not in a folder that this server may import from.")
-    if not folder.is_dir():
+    if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         raise UsageError(f"{folder} is not a folder.")
     folder = folder.resolve()
     present = list(islice(_slides(station, folder, roots), MAX_SLIDES + 1))
@@ -95,7 +96,8 @@ def _named(paths: list[Path], station: Station, roots: Sequence[Path]) -> Iterat
         if not is_within(path, roots):
             raise ForbiddenError(f"The table names {path}, which is outside the permitted folders.")
     for slide in slides_named(paths):
-        inner = list(islice(_slides(station, slide.path, roots), 2)) if slide.path.is_dir() else []
+        is_folder = os.path.isdir(slide.path)  # noqa: PTH112
+        inner = list(islice(_slides(station, slide.path, roots), 2)) if is_folder else []
         if len(inner) > 1:
             raise UsageError(f"The table names {slide.path}, a folder of several slides.")
         yield inner[0] if inner else slide

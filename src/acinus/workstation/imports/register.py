@@ -8,6 +8,7 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from acinus.errors import SlideError
 from acinus.records import Record
 from acinus.slides.discover import SlideFiles
 from acinus.slides.failures import named_failures
@@ -19,7 +20,7 @@ from acinus.workstation.cases.state import changed, refresh
 from acinus.workstation.store import audit
 from acinus.workstation.store.schema import STOPPED, Slide
 from acinus.workstation.store.station import Station
-from acinus.workstation.viewer.files import by_size, digest_of, files_of
+from acinus.workstation.viewer.files import by_size, check_unchanged, digest_of, files_of
 
 
 class Outcome(Record):
@@ -61,17 +62,18 @@ def register(
                 db.flush()
                 return _relinked(db, actor, slide) if lost else _imported(db, actor, slide, place)
         # The digest only samples the files. Reading them whole must not hold up other writers.
-        compared |= {number: _same(found, file) for number, file in places.items()}
+        compared |= {number: _same(found, file, digest) for number, file in places.items()}
 
 
-def _same(found: SlideFiles, other: Path) -> bool | None:
-    """None where the other slide's file is gone."""
+def _same(found: SlideFiles, other: Path, digest: str) -> bool | None:
+    """None where the other slide's file is gone, or another lies in its place."""
     if other == found.files[0]:
         return True
     try:
+        check_unchanged(other, digest)
         pairs = zip(by_size(found), by_size(files_of(other)), strict=True)
         return all(filecmp.cmp(*pair, shallow=False) for pair in pairs)
-    except (OSError, ValueError):
+    except (SlideError, OSError, ValueError):
         return None
 
 

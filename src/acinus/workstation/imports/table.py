@@ -55,7 +55,7 @@ def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], l
             columns[field] = found[0]
 
     placed: dict[Path, Placement] = {}
-    cases: dict[str, Identity] = {}
+    cases: dict[str, set[Identity]] = {}
     for row in rows:
         # Merged cells, or cells left empty for "as above", must not scatter a case.
         for needed in filter(None, (path, columns.get("accession"))):
@@ -66,9 +66,10 @@ def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], l
         if placed.setdefault(file, place) != place:
             raise row.error(f"{row.cells[path]} is listed twice, with different details")
         if place.accession:
-            known = cases.setdefault(place.accession.casefold(), place)
-            if conflict := patient_conflict(known, place):
+            known = cases.setdefault(place.accession.casefold(), set())
+            for conflict in filter(None, (patient_conflict(one, place) for one in known)):
                 raise row.error(f"in an earlier row of case {place.accession} {conflict}")
+            known.add(Identity(**place.model_dump(include=set(Identity.model_fields))))
     unused = [name for name in present if name and name not in (path, *columns.values())]
     return placed, [f"Columns that were not used: {some(unused, 20)}."] if unused else []
 
@@ -80,8 +81,9 @@ def _stated(row: Row, column: str) -> str:
 
 def _placement(row: Row, columns: dict[str, str]) -> Placement:
     cells: dict[str, object] = {field: _stated(row, name) for field, name in columns.items()}
-    if re.fullmatch(r"\d[.,]\d+E\+\d+", str(cells.get("accession"))):
-        raise row.error(f"the case is {cells['accession']}, a number that a spreadsheet cut short")
+    for field in ("accession", "record_number", "patient_name", "specimen"):
+        if re.fullmatch(r"\d([.,]\d+)?[Ee]\+\d+", str(text := cells.get(field))):
+            raise row.error(f"{columns[field]} is {text}, a number that a spreadsheet cut short")
     cells["mpp"] = row_mpp(row)
     cells["sampling"] = str(cells.get("sampling", "")).casefold()
     cells["birth_date"] = _date(row, str(cells.get("birth_date", "")))

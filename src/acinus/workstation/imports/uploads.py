@@ -1,11 +1,11 @@
 """Files that arrive over the network. Each waits in `incoming` until it is filed."""
 
+import errno
 import os
 import shutil
 import time
 import uuid
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -85,7 +85,9 @@ def file_upload(station: Station, actor: Actor, new: UploadedSlide) -> Outcome:
         raise UsageError("By its name this is a label mask, and not a slide.")
     work = file.with_name(uuid.uuid4().hex)
     home = station.folder / SLIDES_FOLDER / work.name
-    zipped = not signature_of(file) and zipfile.is_zipfile(file)
+    zipped = not signature_of(file) and (
+        zipfile.is_zipfile(file) or new.name.lower().endswith(".zip")
+    )
     work.mkdir()
     found = _unzipped(station, file, work) if zipped else _single(file, new.name)
     for part in found.files:
@@ -121,8 +123,11 @@ def _unzipped(station: Station, file: Path, folder: Path) -> SlideFiles:
                 raise TooLargeError(f"The zip file holds over {MAX_ZIPPED_FILES:,} files.")
             check_room(station, sum(member.file_size for member in archive.infolist()))
             archive.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-        raise UsageError(f"The zip file cannot be opened: {error}.") from error
+    except Exception as error:  # damage can make the decompressors raise anything
+        if isinstance(error, TooLargeError) or getattr(error, "errno", None) == errno.ENOSPC:
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"The zip file is damaged or cut short ({cause}).") from error
     slides = list(slides_under(folder, skip=lambda path: path.name == "__MACOSX"))
     if len(slides) != 1:
         raise UsageError(f"The zip file holds {len(slides)} slides, where one was expected.")

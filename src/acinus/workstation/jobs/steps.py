@@ -73,13 +73,14 @@ class Steps:
         with self._changing(job, "analyse") as (db, slide):
             if stored is None:
                 # Where the stain is stated as H&E, the slide is not set aside on colour alone.
-                state = SlideState.FAILED if slide.stain else SlideState.NOT_HE
+                slide.other_colours = not slide.stain
+                state = SlideState.FAILED if slide.counted else SlideState.NOT_HE
                 _stop(db, slide, answer["not_he"], state)
                 return
             if slide.analysis:
                 slide.analysis.standing = False
             slide.analyses.append(stored)
-            slide.state, slide.progress = SlideState.ANALYSED, 1
+            slide.state, slide.progress, slide.other_colours = SlideState.ANALYSED, 1, False
             _note(db, slide, "analysis.finished", model=slide.model)
 
     def fail(self, job: str, step: str, cause: str) -> None:

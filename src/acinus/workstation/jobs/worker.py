@@ -8,10 +8,11 @@ import logging
 import threading
 import time
 import uuid
+from typing import Any
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
 from sqlalchemy import delete, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from acinus.batch.isolation import Worker
 from acinus.workstation.jobs.queue import DEAD_AFTER, database_time, live_workers
@@ -27,6 +28,13 @@ MAX_RECOVERIES = 5
 BEAT_EVERY_S, LOOK_EVERY_S = 2, 0.25
 WINDOW = 100
 """So many slides have a workflow at a time, for each step."""
+_OUTAGE: dict[str, Any] = {
+    "retries_allowed": True,
+    "should_retry": lambda error: isinstance(error, OperationalError),
+    "max_attempts": 700,
+    "max_interval_seconds": 5,
+}
+"""A step waits for about an hour for a database that is away, or whose disk is full."""
 log = logging.getLogger("acinus.worker")
 
 
@@ -102,7 +110,7 @@ class _Supervisor:
             db.execute(delete(Heartbeat).filter_by(id=self._id))
 
     def _workflow(self, name: str) -> object:
-        @DBOS.step(name=f"{name} step", retries_allowed=True)
+        @DBOS.step(name=f"{name} step", **_OUTAGE)
         def step(job: str) -> None:
             try:
                 getattr(self._steps, name)(job)

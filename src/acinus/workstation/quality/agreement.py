@@ -58,7 +58,7 @@ class Discrepancy(Record):
     justification: str
     why: str
     reviewed: bool
-    """Another pathologist has decided the specimen too, or given an opinion on the case."""
+    """Another pathologist has since decided the specimen, or given an opinion on the case."""
 
 
 class Quality(Record):
@@ -137,16 +137,18 @@ def _discrepancies(db: Session, shown: ColumnElement[bool]) -> list[Discrepancy]
         "The reader gave no grade": model.is_not(None) & reader.is_(None),
         "The suggestion was rejected": Read.action == "reject",
     }
+    later = other.specimen_id == Read.specimen_id, other.id > Read.id
+    second = (Opinion.user_id != Read.user_id) | (Opinion.recorded_by != "")
     reviewed = or_(
-        exists().where(other.specimen_id == Read.specimen_id, other.user_id != Read.user_id),
-        exists().where(
-            Opinion.case_id == Case.id,
-            (Opinion.user_id != Read.user_id) | (Opinion.recorded_by != ""),
-        ),
+        exists().where(*later, other.user_id != Read.user_id),
+        exists().where(Opinion.case_id == Case.id, Opinion.at > Read.at, second),
+    )
+    last_word = Read.standing | (
+        (Read.action == "own") & ~exists().where(*later, other.user_id == Read.user_id)
     )
     found = select(Read, Case.id, Case.title, Specimen.name, *reasons.values())
     found = found.select_from(Read).join(Specimen).join(Case)
-    found = found.where(shown, Read.standing, or_(*reasons.values())).order_by(Read.id.desc())
+    found = found.where(shown, last_word, or_(*reasons.values())).order_by(Read.id.desc())
     listed: list[Discrepancy] = []
     for done in (False, True):
         rows = found.where(reviewed if done else ~reviewed).limit(MAX_DISCREPANCIES - len(listed))

@@ -68,8 +68,8 @@ def plan_export(station: Station, actor: Actor) -> list[Item]:
         items = sorted(_items(db), key=lambda item: item.row["path"])
     if not items:
         raise UsageError(
-            "There is nothing to export: no signed case has an H&E slide with a grade or a drawn "
-            "region. Synthetic cases are never exported."
+            "There is nothing to export: no signed case has an analysed slide with a grade or a "
+            "drawn region. Synthetic cases are never exported."
         )
     with station.writing() as db:
         slides = sorted(item.slide.id for item in items)
@@ -128,7 +128,8 @@ def _items(db: Session) -> Iterator[Item]:
         slides = [slide for slide in specimen.slides if slide.counted and slide.id in read]
         for slide in slides:
             drawn = regions.get(slide.id, [])
-            if not (slide.mpp and slide.width and (score or drawn)):
+            # Only an analysis has checked the stain, the scale and that the file can be read.
+            if not (slide.analysis and (score or drawn)):
                 continue
             name = pseudonym("s", f"{slide.digest} {slide.id} {slide.mpp}")
             row = {

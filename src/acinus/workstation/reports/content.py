@@ -1,6 +1,7 @@
 """Everything that a report says. Once signed, this is stored whole and never built again."""
 
 import json
+from collections.abc import Iterator
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -47,6 +48,7 @@ class Earlier(Record):
     kind: ReportKind
     reason: str
     addendum: str
+    changes: list[str]
     signature: Signature
     sha256: str
 
@@ -60,6 +62,8 @@ class Report(Record):
     kind: ReportKind
     reason: str
     addendum: str
+    changes: list[str]
+    """From the version before."""
     synthetic: bool
     accession: str
     patient_name: str
@@ -91,7 +95,7 @@ class Issue(Record):
 
 def draft(db: Session, case: Case) -> Report:
     specimens = list(map(_specimen, case.specimens))
-    return copied(
+    report = copied(
         Report,
         case,
         format_version=1,
@@ -104,7 +108,13 @@ def draft(db: Session, case: Case) -> Report:
         specimens=specimens,
         opinions=[copied(OpinionView, opinion) for opinion in case.opinions],
         earlier=versions_of(case),
+        changes=[],
         signature=None,
+    )
+    if not case.version:
+        return report
+    return report.model_copy(
+        update={"changes": list(_changes(signed(case, case.version).report, report))}
     )
 
 
@@ -119,13 +129,39 @@ def signed(case: Case, version: int) -> Issue:
     raise NotFoundError(f"Case {case.title} has no signed version {version}.")
 
 
+def _changes(old: Report, new: Report) -> Iterator[str]:
+    for field in ("accession", "patient_name", "birth_date", "record_number"):
+        if (was := getattr(old, field)) != getattr(new, field):
+            yield f"The {field.replace('_', ' ')} was {was or 'not given'}."
+    for field, name in (("clinical", "clinical information"), ("comment", "comment")):
+        if getattr(old, field) != getattr(new, field):
+            yield f"The {name} has changed."
+    before = {specimen.name: specimen for specimen in old.specimens}
+    for specimen in new.specimens:
+        was = before.pop(specimen.name, None)
+        if was is None:
+            yield f"Specimen {specimen.name} is new."
+        elif _headline(was) != _headline(specimen):
+            yield f"Specimen {specimen.name} was: {_headline(was)}."
+        elif was.model_copy(update={"slides": specimen.slides}) != specimen:
+            yield f"Specimen {specimen.name} has the same diagnosis, with its details revised."
+        elif was != specimen:
+            yield f"The slides of specimen {specimen.name} have changed."
+    yield from (f"Specimen {name} is no longer part of the case." for name in before)
+
+
+def _headline(specimen: ReportedSpecimen) -> str | None:
+    return specimen.decision.diagnosis.headline if specimen.decision else None
+
+
 def _issue(row: SignedReport) -> Issue:
-    if sha256(row.content) != row.sha256:
+    content = json.loads(row.content) if sha256(str(row.content)) == row.sha256 else {}
+    if (content.get("case_id"), content.get("version")) != (row.case_id, row.version):
         raise ConflictError(
             f"Version {row.version} of this report no longer matches its signature: run "
             "acinus audit verify, and restore a backup."
         )
-    return copied(Issue, row, content=json.loads(row.content))
+    return copied(Issue, row, content=content)
 
 
 def _specimen(specimen: Specimen) -> ReportedSpecimen:

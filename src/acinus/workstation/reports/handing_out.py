@@ -10,7 +10,7 @@ from acinus.workstation.cases.state import is_signed
 from acinus.workstation.reports.content import Earlier, Issue, draft, signed, versions_of
 from acinus.workstation.reports.fhir import fhir_bundle
 from acinus.workstation.reports.pdf import pdf_of
-from acinus.workstation.reports.signing import blockers
+from acinus.workstation.reports.signing import blockers, gaps
 from acinus.workstation.store import audit
 from acinus.workstation.store.database import find
 from acinus.workstation.store.schema import Case
@@ -30,6 +30,8 @@ class ReportView(Record):
     issue: Issue
     blockers: list[str]
     """Why a draft cannot be signed yet."""
+    gaps: list[str]
+    """What a draft will lack if it is signed as it is."""
     versions: list[Earlier]
 
 
@@ -46,7 +48,11 @@ def view_report(
             issue = Issue(content=draft(db, case).model_dump(mode="json"))
             found = list(blockers(db, case))
         view = ReportView(
-            revision=case.revision, issue=issue, blockers=found, versions=versions_of(case)
+            revision=case.revision,
+            issue=issue,
+            blockers=found,
+            gaps=[] if issue.sha256 else list(gaps(issue.report)),
+            versions=versions_of(case),
         )
     station.note_view(actor.username, "report.viewed", _name(issue), case_id)
     note_sightings(station, actor, cases=[case_id])

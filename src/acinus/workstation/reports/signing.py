@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from acinus.errors import UsageError
+from acinus.wording import some
 from acinus.workstation.accounts.actor import Actor, Role
 from acinus.workstation.cases.blinding import check_revealed
-from acinus.workstation.cases.decisions import stored_decision
+from acinus.workstation.cases.decisions import stored_decision, unsettled
 from acinus.workstation.cases.details import Change
-from acinus.workstation.cases.diagnosis import INVASIVE
+from acinus.workstation.cases.diagnosis import INVASIVE, Category
 from acinus.workstation.cases.regions import has_cancer_drawn
 from acinus.workstation.cases.state import (
     changed,
@@ -23,15 +25,14 @@ from acinus.workstation.cases.state import (
 )
 from acinus.workstation.fields import Reason, Text, has_words
 from acinus.workstation.refusals import ConflictError
-from acinus.workstation.reports.content import Signature, draft, signed
+from acinus.workstation.reports.content import Report, Signature, draft
 from acinus.workstation.reports.wording import in_short
 from acinus.workstation.store import audit
-from acinus.workstation.store.schema import Case, SignedReport, now
+from acinus.workstation.store.schema import AuditEntry, Case, SignedReport, now
 from acinus.workstation.store.trail import SIGNED
 
 MEANING = "I have reviewed this case, and I am the author of this report and approve it."
 _CLOSED = {"reopened": "", "reason": "", "addendum": ""}
-_NOT_THE_FINDINGS = {"laboratory", "version", "kind", "reason", "opinions", "earlier", "signature"}
 
 
 class DraftChange(Change):
@@ -75,10 +76,8 @@ def blockers(db: Session, case: Case) -> Iterator[str]:
             yield f"{name} is not decided."
             continue
         decision = stored_decision(specimen.decision)
-        if not is_decided(specimen):
-            yield f"{name}: its slides have changed since the decision."
-        if decision.unreconciled:
-            yield f"{name}: the blind read differs from the suggestion. Accept, edit or reject it."
+        if question := unsettled(specimen):
+            yield f"{name}. {question}"
         if INVASIVE.isdisjoint(decision.diagnosis.categories):
             for slide in filter(lambda own: has_cancer_drawn(db, own), specimen.slides):
                 yield f"{name} has no invasive carcinoma, and one is drawn on {slide.name}."
@@ -86,6 +85,21 @@ def blockers(db: Session, case: Case) -> Iterator[str]:
             targets[specimen.site.casefold()].add(decision.diagnosis.score)
     for site in (site for site, scores in targets.items() if len(scores) > 1):
         yield f"The target '{site}' has two grades: give it one, or name the targets apart."
+
+
+def gaps(report: Report) -> Iterator[str]:
+    decided = {own.name: own.decision.diagnosis for own in report.specimens if own.decision}
+    if len(decided) < len(report.specimens):
+        return
+    with_tissue = (
+        name for name, own in decided.items() if own.categories != (Category.INADEQUATE,)
+    )
+    if unconfirmed := [name for name in with_tissue if not decided[name].pieces]:
+        lacking = "case total in millimetres" if report.summary.extent else "case total of cores"
+        yield f"There is no {lacking}, since the cores of {some(unconfirmed)} are not confirmed."
+    if report.summary.highest_score and not report.summary.global_score:
+        needing = (n for n, d in decided.items() if d.score and not (d.pieces and d.percentages))
+        yield f"A global grade needs confirmed cores and percentages in {some(needing)}."
 
 
 def check_signable(db: Session, actor: Actor, case: Case, revision: int) -> None:
@@ -130,9 +144,10 @@ def withdraw(db: Session, actor: Actor, case: Case, wanted: Change) -> None:
     check_revision(case, wanted.revision)
     if not case.reopened:
         raise ConflictError("No amendment or addendum is open.")
-    last, leave_out = signed(case, case.version).report, _NOT_THE_FINDINGS | {"addendum"}
-    same = draft(db, case).model_dump(exclude=leave_out) == last.model_dump(exclude=leave_out)
-    if case.addendum or not same:
+    same = not draft(db, case).changes
+    since = AuditEntry.case_id == case.id, AuditEntry.number > case.reports[-1].audit_number
+    drawn = db.scalar(select(AuditEntry.number).where(*since, AuditEntry.action.like("region.%")))
+    if case.addendum or drawn or not (same and all(map(is_decided, case.specimens))):
         raise ConflictError("The case has changed since it was signed, so sign the new version.")
     audit.apply(case, _CLOSED | {"waiting_for": "", "waiting_note": ""})
     changed(db, actor, case, "report.reopening_withdrawn")

@@ -7,7 +7,13 @@ from acinus.clinical.findings import Finding
 from acinus.clinical.gleason import parse_score
 from acinus.records import Record
 from acinus.workstation.cases.decisions import Decision
-from acinus.workstation.cases.diagnosis import CATEGORY_NAMES, FINDING_NAMES, Category, Diagnosis
+from acinus.workstation.cases.diagnosis import (
+    CARCINOMAS,
+    CATEGORY_NAMES,
+    FINDING_NAMES,
+    Category,
+    Diagnosis,
+)
 from acinus.workstation.cases.totals import Core, Extent
 from acinus.workstation.reports.content import Earlier, Issue, Report, ReportedSpecimen
 
@@ -118,7 +124,9 @@ def _changes(report: Report) -> Lines:
     for version in versions:
         if version.kind != "original":
             yield f"Version {version.version}: {version.kind}", f"Reason: {version.reason}"
-            yield from _given(("Addendum", version.addendum))
+            yield from _given(
+                ("Changes", "\n".join(version.changes)), ("Addendum", version.addendum)
+            )
 
 
 def _summary(report: Report) -> Lines:
@@ -172,11 +180,13 @@ def diagnosis_lines(diagnosis: Diagnosis, extent: Extent | None) -> Lines:
         yield from _extent(extent)
         yield from ((f"Core {core.name}", _core(core)) for core in extent.cores if core.tumour_mm)
     else:
-        yield "Positive cores", "Cores not confirmed"
+        yield "Cores", "Not confirmed"
     unassessed = []
     for key, state in diagnosis.findings:
         if state == Finding.NOT_ASSESSED:
-            unassessed.append(FINDING_NAMES[key].lower())
+            # These are findings in a carcinoma, and without one they go without saying.
+            if not CARCINOMAS.isdisjoint(diagnosis.categories):
+                unassessed.append(FINDING_NAMES[key].lower())
         elif key == "intraductal" and state == Finding.PRESENT:
             included = "included" if diagnosis.intraductal_in_grade else "not included"
             yield FINDING_NAMES[key], f"Present; {included} in the grade"

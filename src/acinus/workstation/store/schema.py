@@ -202,6 +202,8 @@ class Slide(Numbered):
     digest: Mapped[str] = mapped_column(index=True)
     stain: Mapped[str] = mapped_column(default="")
     stated_mpp: Mapped[float | None]
+    other_colours: Mapped[bool] = mapped_column(default=False)
+    """No stain was stated, and by its colours it is not H&E."""
     removed: Mapped[bool] = mapped_column(default=False)
 
     width: Mapped[int | None] = mapped_column(BigInteger)
@@ -230,7 +232,7 @@ class Slide(Numbered):
 
     @property
     def counted(self) -> bool:
-        return self.state != SlideState.NOT_HE and not is_other_stain(self.stain)
+        return not (self.other_colours or is_other_stain(self.stain))
 
     @property
     def analysis(self) -> "StoredAnalysis | None":
@@ -266,6 +268,7 @@ class StoredDecision(Numbered):
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     standing: Mapped[bool]
     content: Mapped[str]
+    at: Mapped[datetime]
     slides: Mapped[str]
     """The slides that it was made on: see `cases.state.slides_key`."""
 

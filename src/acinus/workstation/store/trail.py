@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from acinus.errors import UsageError
 from acinus.records import Record
 from acinus.workstation.fields import Id, Line
-from acinus.workstation.store.audit import hash_of, sha256
+from acinus.workstation.store.audit import canonical, hash_of, sha256
 from acinus.workstation.store.database import Database
-from acinus.workstation.store.schema import AuditEntry, SignedReport, StoredDecision
+from acinus.workstation.store.schema import AuditEntry, Case, SignedReport, StoredDecision
 
 DECIDED, SIGNED = "decision.made", "report.signed"
 MAX_FAULTS = 20
@@ -48,6 +48,12 @@ class Verdict(Record):
     faults: tuple[str, ...]
 
 
+def seal_of(decision: Any) -> str:
+    """Covers all of a stored decision that never changes."""
+    columns = [own.name for own in StoredDecision.__table__.columns if own.name != "standing"]
+    return sha256(canonical({name: getattr(decision, name) for name in columns}))
+
+
 def read_trail(db: Session, query: TrailQuery) -> list[Entry]:
     """The latest first."""
     found = select(AuditEntry).order_by(AuditEntry.number.desc()).limit(query.size)
@@ -76,10 +82,11 @@ def verify_audit(station: Database, heads: Sequence[str] = ()) -> Verdict:
             elif hash_of(entry, previous) != entry.hash:
                 faults.append(f"Entry {entry.number} was changed.")
             elif entry.action in (DECIDED, SIGNED):
-                vouched[entry.record] = json.loads(entry.details)["sha256"], entry.hash
+                vouched[entry.record] = entry
             missing = {head for head in missing if not entry.hash.startswith(head)}
             entries, previous, last = entries + 1, entry.hash, entry.number
-        faults += _unvouched(db, vouched)
+        faults += [*_decision_faults(db, vouched), *_report_faults(db, vouched)]
+        faults += [f"The trail tells of {record}, which is gone." for record in vouched]
     faults += ["The trail is empty."] * (not entries)
     faults += [f"No entry has the hash {head}: the trail was cut or rewritten." for head in missing]
     if len(faults) > MAX_FAULTS:
@@ -87,15 +94,33 @@ def verify_audit(station: Database, heads: Sequence[str] = ()) -> Verdict:
     return Verdict(entries=entries, head=previous, faults=tuple(faults))
 
 
-def _unvouched(db: Session, vouched: dict[str, tuple[str, str]]) -> Iterator[str]:
-    row: Any
-    for noun, kind in (("decision", StoredDecision), ("report", SignedReport)):
-        for row in db.execute(select(kind.__table__), execution_options=_STREAMED):
-            digest, entry = vouched.pop(f"{noun} {row.id}", (None, None))
-            if digest is None:
-                yield f"The trail has no sound entry for {noun} {row.id}."
-            elif digest != sha256(row.content):
-                yield f"The content of {noun} {row.id} was changed."
-            elif noun == "report" and entry != row.audit_hash:
-                yield f"The trail up to report {row.id} was rewritten."
-    yield from (f"The trail tells of {record}, which is gone." for record in vouched)
+def _decision_faults(db: Session, vouched: dict[str, Any]) -> Iterator[str]:
+    """From the latest back: a specimen's standing decision is the last that was made as such."""
+    settled = set()
+    latest_first = select(StoredDecision.__table__).order_by(StoredDecision.id.desc())
+    for row in db.execute(latest_first, execution_options=_STREAMED):
+        if (entry := vouched.pop(f"decision {row.id}", None)) is None:
+            yield f"The trail has no sound entry for decision {row.id}."
+            continue
+        details = json.loads(entry.details)
+        stands = details["standing"] and row.specimen_id not in settled
+        if (details["sha256"], stands) != (seal_of(row), row.standing):
+            yield f"Decision {row.id} was changed."
+        if stands:
+            settled.add(row.specimen_id)
+
+
+def _report_faults(db: Session, vouched: dict[str, Any]) -> Iterator[str]:
+    for row in db.execute(select(SignedReport.__table__), execution_options=_STREAMED):
+        if (entry := vouched.pop(f"report {row.id}", None)) is None:
+            yield f"The trail has no sound entry for report {row.id}."
+            continue
+        stated = canonical({"version": row.version, "sha256": row.sha256})
+        same = (stated, row.case_id) == (entry.details, entry.case_id)
+        if not same or sha256(str(row.content)) != row.sha256:
+            yield f"Report {row.id} was changed."
+        elif (row.audit_number, row.audit_hash) != (entry.number, entry.hash):
+            yield f"The trail up to report {row.id} was rewritten."
+    latest = select(func.max(SignedReport.version)).where(SignedReport.case_id == Case.id)
+    wrong = select(Case.id).where(Case.version != func.coalesce(latest.scalar_subquery(), 0))
+    yield from (f"Case {case} does not know its latest report." for case in db.scalars(wrong))

@@ -36,7 +36,10 @@ def check_unchanged(file: Path, digest: str) -> None:
             "again from its new place, and it returns to this case."
         ) from error
     if not same:
-        raise SlideError("The file has changed since it was imported: import it again.")
+        raise SlideError(
+            "The file has changed since it was imported. If the original lies elsewhere now, "
+            "import it from there, and it returns to this case."
+        )
 
 
 def is_within(path: Path, roots: Sequence[Path]) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from acinus.workstation.cases.decisions import as_suggested
 from acinus.workstation.cases.diagnosis import CorePiece, Diagnosis
-from acinus.workstation.cases.suggestion import SuggestedPiece
+from acinus.workstation.cases.suggestion import SuggestedPiece, Suggestion
 from acinus.workstation.cases.view import SpecimenView
 
 CRUMB_MM = 1.0
@@ -30,17 +30,23 @@ class DecisionForm:
     rows: list[PieceRow]
     measurable: list[int]
     """The slides on which millimetres can be given."""
+    justification: str
     blank = PieceRow(slide=0)
 
 
-def decision_form(specimen: SpecimenView) -> DecisionForm:
+def decision_form(specimen: SpecimenView, username: str) -> DecisionForm:
     suggestion, decision = specimen.suggestion, specimen.decision
+    for read in specimen.other_decisions:  # a blind one that came after a colleague's decision
+        if decision and read.username == username and read.at > decision.at:
+            decision = read
     graded = suggestion if suggestion and suggestion.status == "graded" else None
     suggested = as_suggested(graded) if graded else None
     diagnosis = decision.diagnosis if decision else suggested or Diagnosis()
-    if not specimen.decided:  # its pieces were confirmed on other slides, or at another scale
-        diagnosis = diagnosis.model_copy(update={"pieces": ()})
     measurable = [slide for slide in specimen.slides if slide.counted and slide.mpp]
+    if decision and suggestion and not specimen.decided:
+        gone = {piece.slide for piece in diagnosis.pieces} - {slide.id for slide in measurable}
+        if gone or _tissue(decision.suggestion) != _tissue(suggestion):
+            diagnosis = diagnosis.model_copy(update={"pieces": ()})  # confirmed on other tissue
     measured = {(piece.slide, piece.piece): piece for piece in graded.pieces} if graded else {}
     rows, cores = {}, 0
     for slide in measurable:
@@ -57,7 +63,15 @@ def decision_form(specimen: SpecimenView) -> DecisionForm:
             rows[key] = replace(_row(piece), suggested=rows[key].suggested)
         else:
             extra.append(replace(_row(piece), piece=None))
-    return DecisionForm(suggested, diagnosis, [*rows.values(), *extra], [s.id for s in measurable])
+    slides, justification = (
+        [own.id for own in measurable],
+        decision.justification if decision else "",
+    )
+    return DecisionForm(suggested, diagnosis, [*rows.values(), *extra], slides, justification)
+
+
+def _tissue(suggestion: Suggestion) -> list[tuple[int, float]]:
+    return [(piece.slide, piece.length_mm) for piece in suggestion.pieces]
 
 
 def _row(piece: CorePiece) -> PieceRow:

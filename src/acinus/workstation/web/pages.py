@@ -74,7 +74,7 @@ def case(
         case=view,
         specimen=chosen,
         slide=shown,
-        draft=chosen and decision_form(chosen),
+        draft=chosen and decision_form(chosen, me.username),
         people=people,
         pathologists=_pathologists(people),
     )

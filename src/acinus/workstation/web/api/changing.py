@@ -20,6 +20,7 @@ class Changed(Record):
     case_id: int
     revision: int
     """To be sent with the next change."""
+    message: str | None = None
 
 
 def change(
@@ -27,7 +28,7 @@ def change(
     actor: Actor,
     kind: type[Row],
     key: int,
-    how: Callable[[Session, Actor, Row, Wanted], object],
+    how: Callable[[Session, Actor, Row, Wanted], str | None],
     wanted: Wanted,
 ) -> Changed:
     with station.writing() as db:
@@ -36,5 +37,5 @@ def change(
             case = find_slide(db, key).specimen.case
         else:
             case = row.case if isinstance(row, Specimen) else row
-        how(db, actor, row, wanted)
-        return Changed(case_id=case.id, revision=case.revision)
+        message = how(db, actor, row, wanted)
+        return Changed(case_id=case.id, revision=case.revision, message=message)

@@ -66,7 +66,7 @@ export function toast(message, bad = false) {
   box.classList.toggle("bad", bad);
   box.showPopover();
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => box.hidePopover(), bad ? 9000 : 2500);
+  toastTimer = setTimeout(() => box.hidePopover(), bad ? 9000 : 1500 + 50 * message.length);
 }
 
 export function element(tag, properties = {}, ...children) {

@@ -57,7 +57,7 @@ export function isShortcut(event) {
 document.addEventListener("keydown", (event) => {
   if (!event.key || !isShortcut(event)) return;
   const control = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
-  if (!control) return;
+  if (!control?.checkVisibility()) return;
   event.preventDefault();
   if (control.type === "search") control.focus();
   else control.click();

@@ -60,7 +60,7 @@ document.addEventListener("keydown", (event) => {
   if (!isShortcut(event)) return;
   const { key } = event;
   const { viewport } = viewer;
-  if (key in PANS && !event.target.matches("input")) {
+  if (key in PANS && !event.target.matches("[type=range]")) {
     const step = new OpenSeadragon.Point(...PANS[key]).times(200);
     viewport.panBy(viewport.deltaPointsFromPixels(step)).applyConstraints();
   } else if (key in ZOOMS) viewport.zoomBy(ZOOMS[key]).applyConstraints();

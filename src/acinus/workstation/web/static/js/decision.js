@@ -29,11 +29,22 @@ function arrange() {
   for (const part of all("[data-when]")) {
     part.disabled = part.hidden = !part.dataset.when.split(" ").some((fact) => facts.has(fact));
   }
+  // Without a carcinoma the lengths are set aside, and come back with one.
+  const carcinoma = CARCINOMAS.some((name) => facts.has(name));
+  for (const input of all('[name$="tumour_mm"], [name$="end_to_end_mm"]')) input.disabled = !carcinoma;
   for (const control of all("[data-suggested]")) control.classList.toggle("differs", differs(control));
+  const unconfirmed = facts.has("unconfirmed") && $("#pieces .touched") && !valueOf($('[name$="total_cores"]'));
+  $("#confirmed")?.setCustomValidity(unconfirmed ? "Confirm the table, or give core counts instead. Otherwise it is not saved." : "");
 }
 
 function chooseAction(action) {
-  if (action === "accept") {
+  if (action === "accept" && $(".differs.touched") && !confirm("Replace your entries with the suggestion's?")) {
+    $("[value=edit]").checked = true;
+  } else if (action === "reject" && !$('.categories .differs, [name$="gleason_score"].differs')) {
+    // What is rejected must not be left standing, to be saved by oversight.
+    all(".categories [data-suggested]").forEach((box) => (box.checked = false));
+    all('[name$="gleason_score"], [name*="percent_pattern"]').forEach((input) => (input.value = ""));
+  } else if (action === "accept") {
     for (const control of all("[data-suggested]")) {
       if (control.type === "checkbox") control.checked = control.dataset.suggested === "true";
       else control.value = control.dataset.suggested;
@@ -47,12 +58,9 @@ function chooseAction(action) {
 function follow(control) {
   if (control === category("benign") && control.checked) {
     CARCINOMAS.forEach((name) => (category(name).checked = false));
-  } else if (control.checked && CARCINOMAS.includes(control.value)) {
+  } else if (control.checked && control.closest(".categories") && control.value !== "high_grade_pin") {
     category("benign").checked = false;
     if (control.value === "intraductal_carcinoma") $('[name$=".intraductal"]').value = "present";
-  }
-  if (control.closest(".categories") && !CARCINOMAS.some((name) => category(name).checked)) {
-    all('[name$="tumour_mm"], [name$="end_to_end_mm"]').forEach((input) => (input.value = ""));
   }
   if (control.name.endsWith("gleason_score")) {
     all('[name*="percent_pattern"]:not(.touched)').forEach((input) => (input.value = ""));
@@ -61,14 +69,20 @@ function follow(control) {
     const span = field(control.closest("tr"), "end_to_end_mm");
     if (!span.matches(".touched")) span.value = "";
   }
-  if (control.closest("#pieces")) $("#confirmed").checked = true;
 }
 
 function applyPreset(preset) {
   const rows = all("#pieces tbody tr").filter((row) => field(row, "core").value.trim());
+  const slides = rows.map((row) => field(row, "slide").value);
   rows.forEach((row, index) => {
-    field(row, "core").value = preset === "cores" ? index + 1 : 1;
-    field(row, "level").value = preset === "levels" ? index + 1 : 1;
+    const onSlide = slides.slice(0, index + 1).filter((slide) => slide === slides[index]).length;
+    const place = {
+      cores: [index + 1, 1],
+      levels: [1, index + 1],
+      fragments: [1, 1],
+      slides: [onSlide, [...new Set(slides)].indexOf(slides[index]) + 1],
+    };
+    [field(row, "core").value, field(row, "level").value] = place[preset];
   });
   $("#confirmed").checked = true;
 }
@@ -82,6 +96,7 @@ function addRow() {
   field(row, "slide").value = slides.includes(shown) ? shown : slides[0];
   field(row, "core").value = new Set(all('[name$=".core"]').map((own) => own.value).filter(Boolean)).size + 1;
   $("#pieces tbody").append(row);
+  arrange();
   field(row, "length_mm").focus();
 }
 

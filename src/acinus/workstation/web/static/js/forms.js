@@ -63,7 +63,7 @@ async function finish(form, answer) {
   if (form.querySelector("[type=password]")) form.reset();
   if (then === "unlock") return unlock();
   form.closest("dialog")?.close();
-  if (done) toast(done);
+  if (done ?? answer.message) toast(done ?? answer.message);
   if (note) showSecret(note, answer.token ?? location.origin + answer.link);
   if (then === "none") form.dispatchEvent(new Event("saved", { bubbles: true }));
   else await refresh({ force: form }).catch((error) => toast(error.message, true));
@@ -87,19 +87,19 @@ async function showCurrent(form, message) {
     toast(`${message} Nothing was saved. This is the current version.`, true);
   } else {
     document.getElementById("stale-message").textContent = message;
-    dialog.returnValue = "keep";
+    dialog.returnValue = "";
     dialog.showModal();
     await new Promise((done) => dialog.addEventListener("close", done, { once: true }));
-    keep = dialog.returnValue === "keep";
+    keep = dialog.returnValue !== "load";
   }
   form.classList.remove("dirty");
   form.closest("dialog")?.close();
   await refresh({ force: form });
   if (!keep) return;
   const fresh = document.getElementById(form.id);
-  if (!fresh) {
+  if (fresh?.dataset.api !== form.dataset.api) {
     const typed = entries.filter((entry) => entry.type === "textarea").map((entry) => entry.value);
-    const note = "The case can no longer be changed here. This is the text that you typed.";
+    const note = "What you were editing is no longer here, or is locked. This is the text that you typed.";
     return typed.some(Boolean) && showSecret(note, typed.filter(Boolean).join("\n\n"));
   }
   fresh.querySelectorAll("[data-own]").forEach((row) => row.remove());
@@ -139,6 +139,11 @@ document.addEventListener("input", ({ target }) => {
   target.classList.add("touched");
   form.classList.add("dirty");
 });
+
+document.addEventListener("cancel", (event) => {
+  const typed = event.target.querySelector?.(".dirty textarea.touched");
+  if (typed?.value && !confirm("Drop what you typed?")) event.preventDefault();
+}, true);
 
 document.addEventListener("close", ({ target }) => {
   if (target.open) return;

@@ -17,11 +17,14 @@ export async function refresh({ url = location.href, force = null, background = 
     const response = await request(url, { headers: { "x-background": background } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (turn !== latest) return;
+    // If what someone is working on has gone, the page stays as it is until they try to save.
+    const gone = (part) => part.dataset.about !== page.getElementById(part.id)?.dataset.about;
+    if (background && parts().some((part) => gone(part) && part.querySelector(".dirty"))) return;
     history.replaceState(null, "", url);
     for (const part of parts()) {
       const fresh = page.getElementById(part.id);
       if (!fresh) return location.reload();
-      const forced = part.contains(force) || fresh.dataset.about !== part.dataset.about;
+      const forced = part.contains(force) || gone(part);
       const changed = fresh.outerHTML !== served.get(part.id);
       if (forced || (changed && !inUse(part, background))) swap(part, fresh);
     }
