@@ -39,3 +39,24 @@ def test_an_evaluation_of_format_1_opens_whole_and_can_be_compared():
     stored = json.loads((folder / "metrics.json").read_bytes())
     assert acinus.Evaluation.load(folder).model_dump(mode="json") == stored
     assert acinus.compare([folder, folder]).runs[1].metrics["cancer_auc"].value == 0.75
+
+
+def test_a_workstation_of_format_1_opens_whole(lab, tmp_path, request):
+    """Restoring migrates the database, as opening a data folder does."""
+    url = lab.database and request.getfixturevalue("new_postgres")()
+    backup = acinus.restore(STORED / "backup-1", tmp_path / "old/data", url)
+    with acinus.open_workstation(tmp_path / "old/data", url) as station:
+        assert acinus.verify_audit(station, [backup.audit_head]).faults == ()
+        reader = lab.moved_to(station).reader
+        for version, score in ((1, "3+3"), (2, "4+4")):
+            report = reader.get("/cases/1/report.json", version=version)
+            assert report["content"]["summary"]["highest_score"] == score
+            reader.send("GET", f"/api/cases/1/report.pdf?version={version}")
+        specimen = reader.specimen(1)
+        assert specimen["suggestion"] == specimen["decision"]["suggestion"]
+        assert [region["kind"] for region in reader.get("/slides/1/overlays")["drawn"]] == [
+            "gleason4"
+        ]
+        reader.send("GET", "/api/slides/1/tiles/0/0/0")
+        reader.change(1, "POST", "/cases/1/reopen", reason="Nothing")
+        reader.change(1, "POST", "/cases/1/withdraw")

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -22,8 +22,14 @@ def _username(text: str) -> str:
     return text.casefold()
 
 
+def _roles(chosen: list[Role]) -> list[Role]:
+    if not chosen:
+        raise ValueError("choose at least one")
+    return sorted(set(chosen))
+
+
 Username = Annotated[Line, AfterValidator(_username)]
-Roles = Annotated[list[Role], Field(min_length=1), AfterValidator(lambda own: sorted(set(own)))]
+Roles = Annotated[list[Role], AfterValidator(_roles)]
 
 
 class NewUser(Record):
