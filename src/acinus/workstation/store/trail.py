@@ -18,6 +18,11 @@ from acinus.workstation.store.schema import AuditEntry, Case, SignedReport, Stor
 
 DECIDED, SIGNED = "decision.made", "report.signed"
 MAX_FAULTS = 20
+_SEALED = (
+    *("id", "specimen_id", "user_id", "content", "at", "slides"),
+    *("action", "blinded", "model", "suggested_group", "decided_group"),
+)
+"""Stored trails depend on this list, so a new column does not join it."""
 _STREAMED = {"yield_per": 2000}
 
 
@@ -50,8 +55,7 @@ class Verdict(Record):
 
 def seal_of(decision: Any) -> str:
     """Covers all of a stored decision that never changes."""
-    columns = [own.name for own in StoredDecision.__table__.columns if own.name != "standing"]
-    return sha256(canonical({name: getattr(decision, name) for name in columns}))
+    return sha256(canonical({name: getattr(decision, name) for name in _SEALED}))
 
 
 def read_trail(db: Session, query: TrailQuery) -> list[Entry]:

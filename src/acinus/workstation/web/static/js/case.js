@@ -5,7 +5,7 @@ import { isShortcut } from "./app.js";
 import "./decision.js";
 import { refresh } from "./live.js";
 import { showOverlays, stepPlace } from "./viewer/overlays.js";
-import { openSlide, viewer } from "./viewer/slide.js";
+import { openSlide, reopenSlide, viewer } from "./viewer/slide.js";
 import { putToolsAway } from "./viewer/tools.js";
 
 const PANS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -72,5 +72,5 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("refreshed", follow);
-document.addEventListener("unlocked", () => viewer.world.resetItems());
+document.addEventListener("unlocked", () => reopenSlide(shown));
 follow();

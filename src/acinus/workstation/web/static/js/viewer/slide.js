@@ -42,6 +42,14 @@ export function openSlide(facts) {
   viewer.open({ width, height, tileSize: TILE_PX, minLevel: 0, maxLevel, getTileUrl });
 }
 
+/** At the same place. OpenSeadragon never asks again for a tile that has failed. */
+export function reopenSlide(facts) {
+  if (!slide.open) return;
+  const [centre, zoom, angle] = [viewport.getCenter(), viewport.getZoom(), viewport.getRotation()];
+  viewer.addOnceHandler("open", () => viewport.setRotation(angle, true).zoomTo(zoom, null, true).panTo(centre, true));
+  openSlide(facts);
+}
+
 /** From slide pixels to the viewer's, as things stand in this frame. */
 export function toScreen() {
   const image = viewer.world.getItemAt(0);
