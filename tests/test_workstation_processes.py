@@ -30,14 +30,17 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
             "SELECT count(*) FROM slides WHERE state IN ('preparing', 'queued', 'analysing')"
         )[0][0]
 
-    until(lambda: len(beating()) == 2)
-    for kill in range(KILLS):
-        for _ in range(14 - busy()):
+    def top_up(wanted):
+        for _ in range(wanted - busy()):
             kinds.append(rng.choice(["cancer", "benign"]))
             lab.add(kinds[-1], accession=f"S-{len(kinds)}", work=False)
+
+    until(lambda: len(beating()) == 2)
+    for kill in range(KILLS):
+        top_up(12)
         known, name = beating(), ("server", "worker")[kill % 2]
         time.sleep(rng.uniform(0, 1.2))
-        assert busy()
+        top_up(2)
         orphans += psutil.Process(running[name].process.pid).children()
         running[name].process.send_signal(signal.SIGKILL)
         running[name].process.wait()

@@ -80,7 +80,9 @@ def list_cases(station: Station, actor: Actor, query: WorklistQuery) -> Worklist
         if blind and (query.suggested or query.review):
             raise ForbiddenError("In second-read mode the list cannot be filtered by suggestion.")
         wanted = [*_search(db, query.q), *_conditions(actor, query)]
-        tally = db.execute(select(Case.status, func.count()).where(*wanted).group_by(Case.status))
+        # With words to find, one sweep of the table beats hopping through it by the status index.
+        status = (Case.status.concat("") if query.q else Case.status).label("state")
+        tally = db.execute(select(status, func.count()).where(*wanted).group_by(status))
         found = dict(tally.all())
         counts = {name: sum(found.get(s, 0) for s in own) for name, own in STATUSES.items()}
         pages = max(1, -(-counts[query.status] // query.size))
@@ -88,7 +90,7 @@ def list_cases(station: Station, actor: Actor, query: WorklistQuery) -> Worklist
         # Only ids are sorted, and then the one page is fetched.
         ids = db.scalars(
             select(Case.id)
-            .where(Case.status.in_(STATUSES[query.status]), *wanted)
+            .where(status.in_(STATUSES[query.status]), *wanted)
             .order_by(*order)
             .limit(query.size)
             .offset((query.page - 1) * query.size)
