@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Response
 from sqlalchemy import bindparam, select
 
 from acinus.errors import SlideError
@@ -19,7 +19,7 @@ from acinus.workstation.web.api.changing import Changed, change
 from acinus.workstation.web.site import Caller, Identify, Key, Site, TheSite, TheStation
 
 router = APIRouter(tags=["Slides"])
-Pixels = Annotated[int, Query(ge=0, le=10**8)]
+Pixels = Annotated[int, Path(ge=0, le=10**8)]
 _FILE = (
     select(Slide.location, Slide.digest, Slide.width, Specimen.case_id)
     .join(Specimen)
@@ -43,14 +43,14 @@ async def tile(
     return await _read(site, who, id, "slide.viewed", "tile", level=level, column=column, row=row)
 
 
-@router.get("/slides/{id}/picture", response_class=Jpeg)
+@router.get("/slides/{id}/picture/{x}/{y}/{side}", response_class=Jpeg)
 async def picture(
     site: TheSite,
     who: Identify,
     id: Key,
     x: Pixels,
     y: Pixels,
-    side: Annotated[int, Query(ge=1, le=8192)],
+    side: Annotated[int, Path(ge=1, le=8192)],
 ) -> Jpeg:
     return await _read(site, who, id, "slide.viewed", "picture", x=x, y=y, side=side)
 

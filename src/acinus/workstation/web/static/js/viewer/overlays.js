@@ -100,7 +100,7 @@ onPaint((matrix) => {
 function placeButton(place) {
   const least = CONTEXT_UM / (slide.mpp ?? 1);
   const [x, y] = place.centre.map(Math.round);
-  const src = `/api/slides/${slide.id}/picture?x=${x}&y=${y}&side=${Math.min(8192, Math.round(0.6 * least))}`;
+  const src = `/api/slides/${slide.id}/picture/${x}/${y}/${Math.min(8192, Math.round(0.6 * least))}`;
   const words = element("span", {}, swatch(place.colour), place.title, element("small", {}, place.detail));
   const button = element("button", {}, element("img", { loading: "lazy", src, alt: "" }), words);
   button.onclick = () => {
