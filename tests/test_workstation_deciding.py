@@ -267,6 +267,17 @@ def test_a_decision_ahead_of_the_model_is_set_against_it_before_signing(lab):
     lab.reader.sign(case)
 
 
+def test_cancer_on_a_slide_that_was_unread_at_the_decision_stops_the_signing(lab):
+    case = lab.case("benign")
+    lab.add("cancer", name="deeper.tiff", work=False)
+    lab.technician.post("/slides/2/cancel")
+    lab.reader.decide(case, "own", BENIGN)
+    assert lab.reader.specimen(case)["unsettled"] is None
+    lab.technician.post("/slides/2/analysis")
+    lab.work()
+    assert "differs from the suggestion" in lab.reader.sign(case, 409)
+
+
 def at_once(*calls):
     with ThreadPoolExecutor(len(calls)) as pool:
         return [future.result() for future in [pool.submit(call) for call in calls]]

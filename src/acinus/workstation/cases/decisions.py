@@ -59,6 +59,8 @@ def decide(db: Session, actor: Actor, specimen: Specimen, new: NewDecision) -> N
         raise NotFoundError(f"Specimen {specimen.name} has no slides any more.")
     suggestion, blind = suggest(specimen), is_withheld(db, actor, specimen)
     shown = not blind and suggestion.status == "graded"
+    if not blind and not new.suggestion:
+        raise StaleError("The decision must name the stamp of the suggestion that was shown.")
     if not blind and new.suggestion != suggestion.stamp:
         raise StaleError("The suggestion is no longer the one that you saw.")
     if shown == (new.action == "own"):
@@ -127,7 +129,8 @@ def unsettled(specimen: Specimen) -> str | None:
             return f"The blind read of {later.reader} differs from the decision: decide again."
     if decision.action == "own":
         # It was made without a grade in sight, so no deviation from one has been justified.
-        first = decision.suggestion if decision.suggestion.models else suggest(specimen)
+        whole = decision.suggestion.status in ("graded", "suspicious")
+        first = decision.suggestion if whole else suggest(specimen)
         if first.status == "pending":
             return "The model has not finished: wait for it, or cancel the analysis."
         if any(_grade_deviations(decision.diagnosis, first)):
