@@ -44,6 +44,13 @@ def drag(page, *points):
     page.mouse.up()
 
 
+def open_first_case(page, server):
+    page.goto(f"{server.address}/cases/1")
+    fill(page, {"Username": "reader", "Password": PASSWORD})
+    press(page, "Log in")
+    expect(page.locator("#legend")).to_contain_text("Gleason 4")
+
+
 def sign(page, password=PASSWORD):
     press(page, "Sign the report")
     page.locator("#sign [name=password]").fill(password)
@@ -198,10 +205,7 @@ def test_a_conflict_or_an_ended_login_loses_nothing_that_was_typed(page, lab, st
         lab.inbox,
         env=lab.env,
     )
-    page.goto(f"{server.address}/cases/1")
-    fill(page, {"Username": "reader", "Password": PASSWORD})
-    press(page, "Log in")
-    expect(page.locator("#legend")).to_contain_text("Gleason 4")
+    open_first_case(page, server)
     page.keyboard.press("e")
     fill(page, {"Justification": "Mine", "Remarks": "Typed with care"})
 
@@ -250,10 +254,7 @@ def test_entries_outlast_a_stain_and_never_reach_another_specimen(page, lab, sta
     lab.case("cancer", "benign")
     lab.add("cancer", name="level2.tiff")
     server = start("serve", "--data", "data", "--port", 0, "--no-worker")
-    page.goto(f"{server.address}/cases/1")
-    fill(page, {"Username": "reader", "Password": PASSWORD})
-    press(page, "Log in")
-    expect(page.locator("#legend")).to_contain_text("Gleason 4")
+    open_first_case(page, server)
     page.keyboard.press("e")
     fill(page, {"Justification": "Longer", "Tumour in mm": "2"})
     press(page, "Each slide is a level")

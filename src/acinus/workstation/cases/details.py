@@ -1,7 +1,7 @@
 """What people state about a case, a specimen and a slide."""
 
 from datetime import date, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -48,3 +48,7 @@ class Placement(Identity, SlideDetails):
 class Change(Record):
     revision: Id
     """The case's, as the sender last saw it."""
+
+    def stated(self) -> dict[str, Any]:
+        """The values that the request names. What it leaves out stays as it is."""
+        return self.model_dump(exclude_unset=True, exclude={"revision"})

@@ -20,8 +20,6 @@ _PATIENT = {"patient_name": "name", "birth_date": "birth date", "record_number":
 
 
 class CaseChange(Identity, Change):
-    """What a request leaves out stays as it is, here and in the changes below."""
-
     clinical: Text = ""
 
 
@@ -83,7 +81,7 @@ def specimen_for(db: Session, place: Placement, slide_name: str, synthetic: bool
 
 def change_case(db: Session, actor: Actor, case: Case, change: CaseChange) -> None:
     check_open(case, change.revision)
-    values = change.model_dump(exclude_unset=True, exclude={"revision"})
+    values = change.stated()
     if "accession" in values:
         if case_numbered(db, change.accession) not in (None, case):
             raise ConflictError(
@@ -101,16 +99,14 @@ def change_specimen(db: Session, actor: Actor, specimen: Specimen, change: Speci
         raise ConflictError(
             f"There is already a specimen {change.name}. To join them, move the slides there."
         )
-    if changes := audit.apply(
-        specimen, change.model_dump(exclude_unset=True, exclude={"revision"})
-    ):
+    if changes := audit.apply(specimen, change.stated()):
         changed(db, actor, case, "specimen.changed", f"specimen {specimen.id}", **changes)
 
 
 def change_slide(db: Session, actor: Actor, slide: Slide, change: SlideChange) -> None:
     case = slide.specimen.case
     check_open(case, change.revision)
-    values = change.model_dump(exclude_unset=True, exclude={"revision"})
+    values = change.stated()
     if "mpp" in values:
         values["stated_mpp"] = values.pop("mpp")
     if changes := audit.apply(slide, values):

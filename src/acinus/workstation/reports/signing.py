@@ -48,7 +48,7 @@ class Reopening(Change):
 def change_draft(db: Session, actor: Actor, case: Case, change: DraftChange) -> None:
     actor.require(Role.PATHOLOGIST)
     check_revealed(db, actor, case)
-    values = change.model_dump(exclude_unset=True, exclude={"revision"})
+    values = change.stated()
     check_open(case, change.revision, addendum="comment" not in values)
     if change.addendum and not case.reopened:
         raise UsageError("No addendum is open.")

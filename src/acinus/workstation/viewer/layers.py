@@ -8,6 +8,7 @@ import shapely
 from sqlalchemy.orm import Session
 
 from acinus.analysis.result import Analysis, Point, Polygon
+from acinus.clinical.patterns import CLASSES
 from acinus.export.style import STYLES, Style
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
@@ -24,7 +25,7 @@ REGION_STYLES = {
     "cribriform": Style("Gleason 4, cribriform", (200, 0, 30)),
     "gleason5": STYLES["gleason5"],
 }
-_PATTERNS = ("gleason3", "gleason4", "gleason5")
+_PATTERNS = CLASSES[1:]
 _EXCLUDED = ("pen", "fold", "blur", "unread", "black")
 _HEAT = (0, 150, 136)
 _NAMES = {
@@ -137,23 +138,20 @@ def _suggested(analysis: Analysis) -> dict[str, list[Paint]]:
 
 def _places(analysis: Analysis) -> Iterator[Place]:
     """Spots that would raise the group, scored tumour from the highest pattern, other spots."""
-    spots = [
-        (
-            not spot.raises_group and bool(analysis.tumour),
-            f"Spot {spot.rank}" + " ↑" * (spot.raises_group and bool(analysis.tumour)),
-            f"Pattern {spot.pattern}? {spot.confidence:.0%}",
-            "spot",
-            spot.polygons,
-        )
-        for spot in analysis.spots[:MAX_PLACES]
-    ]
+    raising: list[tuple[str, str, str, tuple[Polygon, ...]]] = []
+    others: list[tuple[str, str, str, tuple[Polygon, ...]]] = []
+    for spot in analysis.spots[:MAX_PLACES]:
+        raises = spot.raises_group and bool(analysis.tumour)
+        title = f"Spot {spot.rank}{' ↑' * raises}"
+        detail = f"Pattern {spot.pattern}? {spot.confidence:.0%}"
+        (raising if raises else others).append((title, detail, "spot", spot.polygons))
     scored = [region for region in analysis.regions if region.kind in _PATTERNS]
     scored.sort(key=lambda region: (region.kind, region.area_mm2), reverse=True)
     foci = [
-        (0.5, STYLES[own.kind].name, f"{own.area_mm2:.2f} mm²", own.kind, own.polygons)
+        (STYLES[own.kind].name, f"{own.area_mm2:.2f} mm²", own.kind, own.polygons)
         for own in scored[:MAX_PLACES]
     ]
-    for _, title, detail, kind, polygons in sorted([*spots, *foci], key=lambda place: place[0]):
+    for title, detail, kind, polygons in (*raising, *foci, *others):
         if polygons:
             area = max((shapely.Polygon(p[0], p[1:]) for p in polygons), key=shapely.area)
             centre = area.representative_point().coords[0]

@@ -8,7 +8,6 @@ from acinus.workstation.accounts.actor import Role
 from acinus.workstation.accounts.credentials import tokens_of
 from acinus.workstation.accounts.preferences import preferences_of
 from acinus.workstation.accounts.users import Account, list_users
-from acinus.workstation.cases.blinding import withheld
 from acinus.workstation.cases.view import view_case
 from acinus.workstation.cases.worklist import WorklistQuery, list_cases
 from acinus.workstation.fields import Id
@@ -85,8 +84,7 @@ def report(
     request: Request, station: TheStation, me: Person, case_id: Key, version: Id | None = None
 ) -> Response:
     case = view_case(station, me, case_id)
-    with station.reading() as db:
-        hidden = withheld(db, me, [case_id])
+    hidden = any(specimen.withheld for specimen in case.specimens)
     view = None if hidden else view_report(station, me, case_id, version or "draft")
     words = view and worded(view.issue)
     return render(request, "report.html", me, case=case, view=view, words=words, meaning=MEANING)
