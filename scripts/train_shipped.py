@@ -1,9 +1,10 @@
-"""Rebuild a shipped model with the product's own command.
+"""Rebuild a shipped model with the product's own commands.
 
-    python scripts/train_shipped.py phantom
+    python scripts/train_shipped.py phantom-tiles
+    python scripts/train_shipped.py phantom         # embeds with the shipped phantom-tiles
     ACINUS_TEST_DATA=... python scripts/train_shipped.py starter
 
-The run goes to `runs/NAME` and resumes. With `--ship` its model replaces the one in the package:
+The runs go to `runs/` and resume. With `--ship` the model replaces the one in the package:
 do that only when it measures better.
 """
 
@@ -15,18 +16,43 @@ import sys
 from pathlib import Path
 
 from acinus.datasets.phantom.cohort import write_slide_set, write_tile_set
-from acinus.models.folder import CARD_FILE, PATTERNS_FILE, SHIPPED
+from acinus.models.folder import CARD_FILE, SHIPPED, load_model
 from acinus.tables import read_table, write_table
 
-
-def phantom_data(folder: Path) -> list[str | Path]:
-    tiles = write_tile_set(folder / "tiles", range(1000, 1080))
-    return [tiles, "--focus-slides", write_slide_set(folder / "slides", range(2000, 2024))]
+RUNS = Path("runs")
 
 
-def starter_data(folder: Path) -> list[str | Path]:
+def acinus(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "acinus", *arguments], check=True)
+
+
+def drawn(name: str, seeds: range) -> Path:
+    table = RUNS / "phantom-data" / name / "slides.csv"
+    return table if table.exists() else write_slide_set(table.parent, seeds)
+
+
+def phantom_tiles(run: Path) -> None:
+    tiles = write_tile_set(RUNS / "phantom-data/tiles", range(1000, 1080))
+    focus = "--focus-slides", drawn("slides", range(2000, 2024))
+    acinus("train", "tiles", tiles, *focus, "--out", run, "--recipe", "phantom-tiles")
+
+
+def phantom(run: Path) -> None:
+    cohort, features = drawn("cohort", range(3000, 3400)), RUNS / "phantom-data/features"
+    grader, unet, cribriform = (Path(f"{run}-{part}") for part in ("grader", "unet", "cribriform"))
+    acinus("embed", cohort, "--encoder", "phantom-tiles", "--out", features)
+    acinus("train", "grader", features, "--out", grader, "--recipe", "phantom")
+    shared = "--recipe", "phantom", "--split", grader
+    acinus("train", "cribriform", cohort, "--out", cribriform, *shared)
+    focus = "--focus-slides", drawn("slides", range(2000, 2024))
+    acinus("train", "segmenter", cohort, "--out", unet, *shared, *focus)
+    shutil.rmtree(run, ignore_errors=True)
+    acinus("model", "build", unet, grader, cribriform, "--out", run)
+
+
+def starter(run: Path) -> None:
     """The minimum focus is fitted on mosaics of the validation fold, most with a small focus."""
-    data = Path(os.environ["ACINUS_TEST_DATA"])
+    data, folder = Path(os.environ["ACINUS_TEST_DATA"]), Path(f"{run}-data")
     mosaic = [sys.executable, data.parent / "tools/mosaic.py", data / "panda-tiles/tiles.csv"]
     rows = []
     for name, options in {
@@ -37,21 +63,22 @@ def starter_data(folder: Path) -> list[str | Path]:
         for row in read_table(folder / name / "slides.csv"):
             rows.append({**row.cells, "path": f"{name}/{row.cells['path']}"})
     write_table(folder / "slides.csv", list(rows[0]), rows)
-    return [data / "panda-tiles", data / "zurich-tiles", "--focus-slides", folder / "slides.csv"]
+    tiles = data / "panda-tiles", data / "zurich-tiles"
+    focus = "--focus-slides", folder / "slides.csv"
+    acinus("train", "tiles", *tiles, *focus, "--out", run, "--recipe", "starter")
 
 
 def main() -> None:
+    makers = {"phantom-tiles": phantom_tiles, "phantom": phantom, "starter": starter}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=["phantom", "starter"])
+    parser.add_argument("name", choices=makers)
     parser.add_argument("--ship", action="store_true")
     args = parser.parse_args()
-    run = Path("runs", args.name)
-    data = {"phantom": phantom_data, "starter": starter_data}[args.name](Path(f"{run}-data"))
-    train = [sys.executable, "-m", "acinus", "train", "tiles"]
-    subprocess.run([*train, *data, "--out", run, "--recipe", args.name], check=True)
+    makers[args.name](run := RUNS / args.name)
     if args.ship:
-        (SHIPPED / args.name).mkdir(parents=True, exist_ok=True)
-        for file in (CARD_FILE, PATTERNS_FILE):
+        shutil.rmtree(SHIPPED / args.name, ignore_errors=True)
+        (SHIPPED / args.name).mkdir()
+        for file in (CARD_FILE, *load_model(run).card.files):
             shutil.copyfile(run / file, SHIPPED / args.name / file)
 
 

@@ -19,7 +19,7 @@ from acinus.datasets.images import Images
 from acinus.datasets.slide_labels import label_tiles
 from acinus.datasets.tiling import squares_in
 from acinus.errors import DataError, UsageError
-from acinus.models.card import Network
+from acinus.models.patterns_part import Network
 
 GRID = {"size": 100, "tile_mpp": 1.0}
 """The level core covers rows 7 to 12 of this grid fully, from column 11 to 48."""

@@ -5,12 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
+from acinus.training.tile_plan import plan_run
 from made_data import noise, table
 from made_slides import read_csv
 
 import acinus as api
 from acinus.errors import LeakError, ModelError, UsageError
-from acinus.training.tile_plan import plan_run
 
 pytestmark = pytest.mark.usefixtures("train_extra")
 
@@ -165,7 +165,7 @@ def test_another_backbone_is_whole_and_a_transformer_learns_gently():
 def test_the_papers_input_scaling():
     import torch
 
-    from acinus.models.weights import build_classifier
+    from acinus.models.networks import build_classifier
 
     tiles = torch.randint(40, 200, (2, 32, 32, 3), dtype=torch.uint8)
     for recipe in ("biopsy-resnet18", "histovit"):

@@ -9,8 +9,8 @@ import numpy as np
 from acinus.analysis.analyse import assess
 from acinus.analysis.pattern_map import PatternMap
 from acinus.datasets.phantom.geometry import GROWTHS, PATTERN_OF
-from acinus.models.card import MinimumFocus
 from acinus.models.folder import load_model
+from acinus.models.patterns_part import MinimumFocus
 from acinus.slides.slide import open_slide
 from acinus.slides.tissue import find_tissue
 

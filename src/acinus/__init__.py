@@ -21,10 +21,15 @@ if TYPE_CHECKING:
     from acinus.evaluation.predict import predict as predict
     from acinus.evaluation.result import Evaluation as Evaluation
     from acinus.export.outputs import write_outputs as write_outputs
+    from acinus.models.build import build_model as build_model
     from acinus.models.folder import load_model as load_model
     from acinus.slides.annotations.outlines import read_annotations as read_annotations
     from acinus.slides.slide import open_slide as open_slide
     from acinus.slides.tiles import tile_slide as tile_slide
+    from acinus.training.cribriform import train_cribriform as train_cribriform
+    from acinus.training.embed import embed as embed
+    from acinus.training.grader import train_grader as train_grader
+    from acinus.training.segmenter import train_segmenter as train_segmenter
     from acinus.training.tile_sets import make_tiles as make_tiles
     from acinus.training.tiles import train_tiles as train_tiles
     from acinus.workstation.backup import back_up as back_up
@@ -39,8 +44,10 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "analyse": "analysis.analyse",
     "back_up": "workstation.backup",
+    "build_model": "models.build",
     "check_data": "datasets.check",
     "compare": "evaluation.compare",
+    "embed": "training.embed",
     "evaluate": "evaluation.evaluate",
     "export_training_set": "workstation.quality.training_set",
     "grade": "batch.grade",
@@ -54,6 +61,9 @@ _HOMES = {
     "restore": "workstation.backup",
     "serve": "workstation.web.server",
     "tile_slide": "slides.tiles",
+    "train_cribriform": "training.cribriform",
+    "train_grader": "training.grader",
+    "train_segmenter": "training.segmenter",
     "train_tiles": "training.tiles",
     "verify_audit": "workstation.store.trail",
     "write_outputs": "export.outputs",

@@ -6,7 +6,7 @@ from acinus.errors import UsageError
 
 
 def require_train_extra(job: str) -> None:
-    if not all(map(find_spec, ("torch", "timm", "onnx", "onnxscript", "safetensors"))):
+    if not all(map(find_spec, ("torch", "timm", "onnx", "onnxscript", "safetensors", "sklearn"))):
         raise UsageError(
             f'{job} needs PyTorch: run pip install ".[train]" in your clone of Acinus.'
         )

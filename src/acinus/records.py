@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -35,6 +35,15 @@ def checked(kind: type[R], **fields: object) -> R:
         return kind.model_validate(fields)
     except ValidationError as error:
         raise UsageError(f"{explain(error)}.") from error
+
+
+def differences(old: Any, new: Any, usual: Any = None, name: str = "") -> list[str]:
+    """Between two nests of settings. One that `old` lacks is taken to have been as `usual`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        old = (usual or {}) | old
+        pairs = ((old.get(k), new.get(k), (usual or {}).get(k), f"{name}.{k}") for k in old | new)
+        return [change for pair in pairs for change in differences(*pair)]
+    return [] if old == new else [f"{name[1:]} was {old}, and is now {new}"]
 
 
 def read_versioned(path: Path, kind: type[R], failure: type[AcinusError]) -> R:

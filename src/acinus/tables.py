@@ -143,7 +143,7 @@ def _cell(column: str, value: object) -> object:
     if not isinstance(value, str):
         return value
     # "./" defuses a file name and leaves it naming the same file.
-    guard = f".{os.sep}" if column in ("path", "mask", "annotations") else "'"
+    guard = f".{os.sep}" if column in ("path", "mask", "annotations", "features") else "'"
     return printable(guard + value if value.startswith(_FORMULA_STARTS) else value)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acinus.models.card import MinimumFocus
+from acinus.models.patterns_part import MinimumFocus
 from acinus.slides.morphology import Patch, patches
 from acinus.units import Bytes, Ints, Mask, Mpp, area_mm2
 

@@ -15,7 +15,7 @@ from acinus.analysis.result import Focus, Piece, Tumour
 from acinus.clinical.extent import Extent, tumour_extent
 from acinus.clinical.gleason import grade_tumour
 from acinus.clinical.patterns import PATTERNS
-from acinus.models.card import MinimumFocus
+from acinus.models.patterns_part import MinimumFocus
 from acinus.slides.morphology import Patch, patches
 from acinus.slides.tissue import Kind, TissueMap
 from acinus.units import Bytes, Mask, area_mm2, area_px

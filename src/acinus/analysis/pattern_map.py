@@ -1,27 +1,26 @@
-"""Running a tile classifier over a slide's tissue."""
+"""Running a tile classifier or a U-Net over a slide's tissue."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 import cv2
 import numpy as np
 
-from acinus.clinical.patterns import CLASSES
+from acinus.analysis.sweep import Feed, sweep
+from acinus.analysis.verdicts import Verdicts
+from acinus.analysis.windows import fit_stain, plan_windows, tissue_shares
+from acinus.clinical.patterns import CLASSES, FINER
 from acinus.models.classifier import Classifier
 from acinus.progress import Progress, silent
-from acinus.slides.macenko import fit_macenko
-from acinus.slides.morphology import grow
-from acinus.slides.quality import MIN_SHARPNESS, sharpness
+from acinus.slides.reader import Region
 from acinus.slides.slide import Slide
-from acinus.slides.tiles import cell_shares
-from acinus.slides.tissue import Kind, TissueMap
-from acinus.units import Bytes, Floats, Mask, Mpp, Rgb, TilePixels
+from acinus.slides.tissue import TissueMap
+from acinus.units import Bytes, Floats, Mpp, Rgb
 
-MIN_CELL_TISSUE = 0.15
-"""A cell with less, at the edge of a piece, takes the mean of its neighbours."""
-STAIN_SAMPLE_WINDOWS = 48
+DENSE_MAP_PIXELS = 2
+"""Pixels of the tissue map along each cell of a U-Net's map."""
+BLUR_SQUARE_UM = 140
+STORED_CELL_UM = 64
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,15 @@ class PatternMap:
     probabilities: Floats
     """Rows × columns × (benign, 3, 4, 5); all zero in cells that were not scored."""
     cell_um: float
-    sharpness: float | None = None
-    """The median over the scored windows."""
+
+    def coarsened(self) -> "PatternMap":
+        """In cells few enough to store, each the mean of the scored ones in it."""
+        if (factor := round(STORED_CELL_UM / self.cell_um)) < 2:
+            return self
+        starts = (np.arange(0, side, factor) for side in self.probabilities.shape)
+        sums = np.add.reduceat(np.add.reduceat(self.probabilities, next(starts)), next(starts), 1)
+        means = sums / np.maximum(sums.sum(axis=2, keepdims=True), 1e-9)
+        return PatternMap(means, self.cell_um * factor)
 
     def on(self, box: tuple[slice, slice], mpp: Mpp) -> Bytes:
         """Interpolated onto part of a map with pixels of `mpp`, as 0 to 255."""
@@ -58,6 +64,49 @@ class PatternMap:
         return np.rint(255 * filled).astype(np.uint8)
 
 
+class PatternFeed(Feed):
+    """Scores each cell from the window centred on it: as a whole, or with a U-Net in detail.
+
+    For a tile classifier, a cell with little tissue takes the mean of its neighbours.
+    """
+
+    def __init__(
+        self, slide: Slide, tissue: TissueMap, classifier: Classifier, batch_size: int | None = None
+    ) -> None:
+        network, self._dense = classifier.network, bool(classifier.network.decoder)
+        sizes = network.window_px, network.stride_px, network.scale
+        windows = plan_windows(slide, tissue, *sizes, edges=self._dense)
+        super().__init__(windows, batch_size or classifier.batch_size)
+        squares, self._side = (
+            max(1, round(windows.cell_um / um)) if self._dense else 1
+            for um in (BLUR_SQUARE_UM, DENSE_MAP_PIXELS * tissue.mpp)
+        )
+        self.verdicts = Verdicts(tissue, windows, squares)
+        self._classifier, self._stain = classifier, fit_stain(slide, windows, network.stain)
+        channels = [CLASSES.index(FINER.get(name, name)) for name in classifier.classes]
+        self._channels = np.eye(len(CLASSES), dtype=np.float32)[channels]
+        rows, columns = windows.shares.shape
+        self._found = np.zeros((rows, self._side, columns, self._side, len(CLASSES)), np.float32)
+
+    def pattern_map(self, tissue: TissueMap) -> PatternMap:
+        """`tissue` has the verdicts applied."""
+        rows, side, columns, *_ = self._found.shape
+        found, cell_um = self._found.reshape(rows * side, columns * side, -1), self.windows.cell_um
+        if self._dense:  # what a U-Net makes of glass or blur must not spread into the tissue
+            held = tissue_shares(tissue, cell_um / side)[: rows * side, : columns * side] > 0
+            found = found[: len(held), : held.shape[1]] * held[..., None]
+        return PatternMap(found, cell_um / side)
+
+    def _prepare(self, index: int, region: Region) -> Rgb | None:
+        return region.pixels if self.verdicts.usable(index, region) else None
+
+    def _run(self, indices: list[int], windows: list[Rgb]) -> None:
+        found = self._classifier.maps(windows, [self._stain] * len(windows), self._side)
+        rows, columns = self.windows.cells[indices].T
+        # Rounded, since a network's last digits vary with the size of its batch.
+        self._found[rows, :, columns] = (found @ self._channels).round(4)
+
+
 def map_patterns(
     slide: Slide,
     tissue: TissueMap,
@@ -65,64 +114,8 @@ def map_patterns(
     progress: Progress = silent,
     batch_size: int | None = None,
 ) -> tuple[PatternMap, TissueMap]:
-    """Score each cell from the window centred on it.
-
-    Also returns the tissue map with what this pass found to be blurred or unreadable.
-    """
-    network = classifier.network
-    mpp, size = network.scale, TilePixels(network.window_px)
-    cell_um = network.stride_px * mpp
-    shares = cell_shares(tissue.kinds == Kind.TISSUE, cell_um / tissue.mpp)
-    chosen = shares >= MIN_CELL_TISSUE
-    chosen |= (shares > 0) & ~grow(chosen, 1)
-    cells = np.argwhere(chosen)
-    corners = ((cells[:, ::-1] + 0.5) * cell_um - size * mpp / 2) / slide.mpp
-    stain = None
-    if network.stain == "macenko" and len(cells):
-        stain = _fit_stain(slide, corners, shares[chosen], size, mpp)
-
-    probabilities = np.zeros((*shares.shape, len(CLASSES)), np.float32)
-    verdicts = np.full(shares.shape, Kind.TISSUE, np.uint8)
-    sharpnesses: list[float] = []
-
-    def usable() -> Iterator[tuple[int, Rgb]]:
-        for done, (index, window) in enumerate(slide.read_tiles(corners, size, mpp), 1):
-            if window.unread is not None:
-                verdicts[*cells[index]] = Kind.UNREAD
-            elif (focus := sharpness(window.pixels, mpp)) < MIN_SHARPNESS:
-                verdicts[*cells[index]] = Kind.BLUR
-            else:
-                sharpnesses.append(focus)
-                yield index, window.pixels
-            progress("Scoring tissue", done, len(cells))
-
-    channels, stream = [CLASSES.index(name) for name in classifier.classes], usable()
-    while batch := list(islice(stream, batch_size or classifier.batch_size)):
-        indices, windows = zip(*batch, strict=True)
-        rows, columns = cells[list(indices)].T[..., None]
-        probabilities[rows, columns, channels] = classifier(windows, [stain] * len(windows))
-    median = round(float(np.median(sharpnesses)), 3) if sharpnesses else None
-    # Rounded, since a network's last digits vary with the size of its batch.
-    found = PatternMap(probabilities.round(4), cell_um, median)
-    return found, _with_verdicts(tissue, verdicts, chosen, cell_um)
-
-
-def _fit_stain(slide: Slide, corners: Floats, shares: Floats, size: TilePixels, mpp: Mpp) -> Floats:
-    """From windows spread over the slide, preferring those without glass or pen."""
-    full = corners[shares >= np.median(shares)]
-    sample = slide.read_tiles(full[:: -(-len(full) // STAIN_SAMPLE_WINDOWS)], size, mpp)
-    return fit_macenko(window.pixels[::2, ::2] for _, window in sample if window.unread is None)
-
-
-def _with_verdicts(tissue: TissueMap, verdicts: Bytes, chosen: Mask, cell_um: float) -> TissueMap:
-    if (verdicts == Kind.TISSUE).all():
-        return tissue
-    # An edge cell with no scored neighbour shares the fate of those beside it.
-    stranded = ~chosen & ~grow(chosen & (verdicts == Kind.TISSUE), 1)
-    verdicts = np.where(stranded, cv2.dilate(verdicts, np.ones((3, 3), np.uint8)), verdicts)
-    rows, columns = (
-        ((np.arange(side) + 0.5) * tissue.mpp / cell_um).astype(int).clip(max=cells - 1)
-        for side, cells in zip(tissue.kinds.shape, verdicts.shape, strict=True)
-    )
-    kinds = np.where(tissue.kinds == Kind.TISSUE, verdicts[np.ix_(rows, columns)], tissue.kinds)
-    return replace(tissue, kinds=kinds)
+    """Also returns the tissue map with what this pass found to be blurred or unreadable."""
+    feed = PatternFeed(slide, tissue, classifier, batch_size)
+    sweep(slide, [feed], progress)
+    tissue = feed.verdicts.applied()
+    return feed.pattern_map(tissue), tissue

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import Field, InstanceOf, computed_field, model_validator
 
 from acinus.clinical.findings import Finding
+from acinus.clinical.gleason import score_of_group
 from acinus.errors import UsageError
 from acinus.files import write_text
 from acinus.models.folder import Model
@@ -121,6 +122,7 @@ class Region(Record):
         "gleason3",
         "gleason4",
         "gleason5",
+        "cribriform",
         "pen",
         "fold",
         "blur",
@@ -141,11 +143,34 @@ class Reason(Record):
 
 
 class Cells(Record):
-    """The pattern map as the model gave it, before any rule."""
+    """The pattern map as the model gave it, before any rule. A U-Net's is coarsened."""
 
     size_px: float
     scored: tuple[tuple[int, int, float, float, float, float], ...]
     """Column, row, then the probabilities of benign and of patterns 3, 4 and 5."""
+
+
+class Heat(Record):
+    """One value for some cells of a grid from the slide's corner."""
+
+    size_px: float
+    cells: tuple[tuple[int, int, float], ...]
+    """Column, row and value."""
+
+
+class Grading(Record):
+    """The slide-level grader's opinion, which owes nothing to the pattern map."""
+
+    probabilities: tuple[float, ...]
+    """Of benign, and of groups 1 to 5."""
+    calibrated: bool
+    likely: tuple[int, int] | None
+    """The lowest and highest group of the conformal set."""
+    coverage: float | None
+    """How often such a set holds the true group, in `cohort` and not necessarily elsewhere."""
+    cohort: str | None
+    tiles: int
+    gated: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,18 +184,24 @@ class Picture:
 class Analysis(Record):
     """A model's suggestion for one slide."""
 
-    format_version: int = 1
+    format_version: int = 2
     acinus_version: str
     path: str
     status: Status
     model: ModelFacts
     error: str | None = None
     slide: SlideFacts | None = None
+    patterns_assessed: bool = True
+    """Where False, the grade is the grader's, and tumour is neither outlined nor measured."""
     tumour: Tumour | None = None
     cancer_probability: float | None = None
-    """The highest mean over any patch of tissue the size of the minimum focus. Not calibrated."""
+    """The highest mean over any patch of tissue the size of the minimum focus, which is not
+    calibrated. Without a pattern map, the grader's."""
     grader_group: int | None = None
+    grader: Grading | None = None
     cribriform: Finding = Finding.NOT_ASSESSED
+    cribriform_mm2: float | None = None
+    cribriform_foci: int | None = None
     reasons: tuple[Reason, ...] = ()
     tissue_mm2: float | None = None
     excluded_mm2: Mapping[str, float] = {}
@@ -181,6 +212,10 @@ class Analysis(Record):
     spots: tuple[Spot, ...] = Field(default=(), repr=False)
     regions: tuple[Region, ...] = Field(default=(), repr=False)
     cells: Cells | None = Field(default=None, repr=False)
+    attention: Heat | None = Field(default=None, repr=False)
+    """The grader's. It sums to 1 on every slide, so it is no probability of cancer."""
+    cribriform_map: Heat | None = Field(default=None, repr=False)
+    """The probability that the pattern 4 in a tile is cribriform."""
     picture: InstanceOf[Picture] | None = Field(default=None, repr=False, exclude=True)
     """Kept from the analysis so that an overlay needs no second read. It is not saved."""
 
@@ -197,6 +232,8 @@ class Analysis(Record):
     def gleason_score(self) -> str | None:
         if self.status != Status.GRADED:
             return None
+        if not self.patterns_assessed:
+            return score_of_group(self.grader_group)
         return self.tumour.gleason_score if self.tumour else "benign"
 
     @computed_field  # type: ignore[prop-decorator]
@@ -204,6 +241,8 @@ class Analysis(Record):
     def grade_group(self) -> int | None:
         if self.status != Status.GRADED:
             return None
+        if not self.patterns_assessed:
+            return self.grader_group
         return self.tumour.grade_group if self.tumour else 0
 
     @computed_field  # type: ignore[prop-decorator]
@@ -225,7 +264,7 @@ class Analysis(Record):
     @property
     def tumour_mm(self) -> float | None:
         """None unless graded, so that a slide in doubt never reads as 0 mm."""
-        if self.status != Status.GRADED:
+        if self.status != Status.GRADED or not self.patterns_assessed:
             return None
         return self.tumour.summed_mm if self.tumour else 0.0
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import shapely
 
+from acinus.analysis.outlines import shape_of
 from acinus.analysis.result import Analysis, Reason, Region, Status
-from acinus.clinical.gleason import MINOR_SHARE
+from acinus.clinical.gleason import MINOR_SHARE, groups_in_words
 from acinus.clinical.patterns import PATTERNS
 from acinus.slides.quality import SOFT_SHARPNESS
 
@@ -16,14 +17,18 @@ MAX_SCALE_DIFFERENCE = 0.05
 NOTABLE_UPSAMPLING = 1.25
 NOTABLE_MARK_MM2 = 0.15
 TOUCHING_UM = 40
+WIDE_SET = 2
+"""Between the ends of a grader's set."""
 
 
 def status_of(analysis: Analysis) -> Status:
     if not analysis.pieces:
         return Status.NO_TISSUE
-    if analysis.tumour:
+    own = None if analysis.patterns_assessed else analysis.grader_group
+    if analysis.tumour or own:
         return Status.GRADED
-    if _excluded_share(analysis) > MAX_EXCLUDED_SHARE:
+    unopined = not analysis.patterns_assessed and own is None
+    if unopined or excluded_share(analysis) > MAX_EXCLUDED_SHARE:
         return Status.INCOMPLETE
     return Status.SUSPICIOUS if analysis.spots else Status.GRADED
 
@@ -31,6 +36,7 @@ def status_of(analysis: Analysis) -> Status:
 def reasons_for_review(analysis: Analysis, known_patterns: list[int]) -> tuple[Reason, ...]:
     found = (
         *_about_the_model(analysis, known_patterns),
+        *_about_the_grader(analysis),
         *_about_the_grade(analysis),
         *_about_the_tissue(analysis),
         *_about_marks(analysis),
@@ -39,7 +45,7 @@ def reasons_for_review(analysis: Analysis, known_patterns: list[int]) -> tuple[R
     return tuple(Reason(code=code, text=text) for code, text in found)
 
 
-def _excluded_share(analysis: Analysis) -> float:
+def excluded_share(analysis: Analysis) -> float:
     return sum(analysis.excluded_mm2.values()) / analysis.tissue_mm2 if analysis.tissue_mm2 else 0
 
 
@@ -49,6 +55,19 @@ def _about_the_model(analysis: Analysis, known: list[int]) -> Iterator[tuple[str
     if analysis.tumour:
         for pattern in sorted(set(PATTERNS) - set(known)):
             yield "pattern_not_assessed", f"The model does not assess pattern {pattern}."
+
+
+def _about_the_grader(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    if (group := analysis.grader_group) is None or not analysis.grader:
+        return
+    mapped = analysis.tumour.grade_group if analysis.tumour else 0
+    if analysis.patterns_assessed and group != mapped:
+        own = f"gives group {mapped}" if mapped else "scores no tumour"
+        other = groups_in_words(group, group)
+        yield "grades_disagree", f"The pattern map {own}, and the slide-level grader says {other}."
+    lowest, highest = analysis.grader.likely or (group, group)
+    if highest - lowest >= WIDE_SET or lowest == 0 < highest:
+        yield "grader_unsure", f"The grader is unsure: {groups_in_words(lowest, highest)}."
 
 
 def _about_the_grade(analysis: Analysis) -> Iterator[tuple[str, str]]:
@@ -80,7 +99,7 @@ def _about_the_tissue(analysis: Analysis) -> Iterator[tuple[str, str]]:
         yield "no_tissue", f"No tissue was found{', only pen or other marks' if marked else ''}."
     if unread := analysis.excluded_mm2.get("unread"):
         yield "unread", f"{unread:.2g} mm² could not be read: the file is damaged."
-    share = _excluded_share(analysis)
+    share = excluded_share(analysis)
     if share > NOTABLE_EXCLUDED_SHARE:
         causes = ", ".join(cause for cause, area in analysis.excluded_mm2.items() if area)
         yield "excluded", f"{share:.0%} of the tissue was not scored ({causes})."
@@ -103,7 +122,7 @@ def _about_marks(analysis: Analysis) -> Iterator[tuple[str, str]]:
 
 
 def _shapes(regions: Iterable[Region]) -> list[shapely.Polygon]:
-    return [shapely.Polygon(rings[0], rings[1:]) for region in regions for rings in region.polygons]
+    return [shape for region in regions for shape in shape_of(region.polygons).geoms]
 
 
 def _about_the_scan(analysis: Analysis) -> Iterator[tuple[str, str]]:

@@ -89,7 +89,7 @@ def grade(
                     row = _record_failure(job, model, folder, error)
             rows.append(row | {"path": printable(job.given), "folder": folder.name})
             report("Done", 0, 1)
-    write_table(results, list(rows[0]), rows)
+    write_table(results, [*max(rows, key=len)], rows)
     return Batch(out, rows, reused, plan.masks)
 
 

@@ -54,6 +54,11 @@ class Worker:
                 raise
         raise self._death(process.wait(), started)
 
+    def interrupt(self) -> None:
+        """From another thread: end the request that is under way."""
+        if process := self._process:
+            process.kill()
+
     def close(self) -> None:
         if self._process:
             with suppress(OSError), self._process:

@@ -11,6 +11,7 @@ from acinus.cli import (
     check,
     compare,
     demo,
+    embed,
     evaluate,
     grade,
     model,
@@ -35,6 +36,7 @@ app.command()(grade.grade)
 app.command()(demo.demo)
 app.command()(check.check)
 app.command()(tiles.tiles)
+app.command()(embed.embed)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)

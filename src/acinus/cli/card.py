@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 
 from acinus.cli.terminal import print_topics
-from acinus.models.card import Card, PatternsPart
+from acinus.models.card import Card
+from acinus.models.cribriform import CribriformPart
 from acinus.models.folder import Model
+from acinus.models.grader import GraderPart
+from acinus.models.patterns_part import PatternsPart
+from acinus.wording import count
 
 
 def print_card(model: Model) -> None:
@@ -17,29 +21,39 @@ def _lines(card: Card) -> Iterator[tuple[str, str]]:
     if about.description:
         yield "Model", about.description
     yield "Licence", about.licence
+    if len(card.licences) > 1:
+        yield from (("Licence", f"- {source}: {own}") for source, own in card.licences.items())
     yield from (("Limits", f"- {limit}") for limit in about.limits)
     yield from _pattern_lines(card.patterns) if card.patterns else [("Patterns", "not assessed")]
-    yield "Slide grader", "not assessed"
-    yield "Cribriform", "not assessed"
+    yield from (("Slide grader", line) for line in _grader_lines(card.grader))
+    yield from (("Cribriform", line) for line in _cribriform_lines(card.cribriform))
     if card.training:
         for side, counts in card.training.tiles.items():
-            yield "Tiles", f"{side}: {', '.join(f'{n} {name}' for name, n in counts.items())}"
+            yield "Samples", f"{side}: {', '.join(f'{n} {name}' for name, n in counts.items())}"
         yield "Split", card.training.split
         yield from (("Data", caution) for caution in card.training.cautions)
         for ancestor in card.training.ancestors:
-            yield "Adapted from", f"{ancestor.name} ({ancestor.sha256[:12]})"
+            yield (
+                "Built of" if card.training.built else "Adapted from",
+                f"{ancestor.name} ({ancestor.sha256[:12]})",
+            )
     for measurement in card.measurements:
-        yield "Measured", measurement.protocol
+        yield "Measured", f"({measurement.part}) " * bool(measurement.part) + measurement.protocol
         yield from (("Measured", f"  {figure}") for figure in measurement.figures)
     yield from (("Credits", f"- {credit}") for credit in about.credits)
 
 
 def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
     network, rule = part.network, part.minimum_focus
+    kind = "U-Net on " * bool(network.decoder)
     cut = f", cut after stage {network.stages}" if network.stages else ""
     yield "Patterns", f"{', '.join(part.classes)}; probabilities are not calibrated"
-    yield "Patterns", f"{network.backbone}{cut}; stain normalisation: {network.stain}"
+    yield (
+        "Patterns",
+        f"{kind}{network.backbone}{cut}; stain normalisation: {network.stain}",
+    )
     windows = f"{network.window_px} px windows every {network.stride_px} px"
+    windows += f", so with a halo of {network.halo_px} px," * bool(network.decoder)
     if network.mpp is None:
         yield "Patterns", f"images of any scale, resized to {network.window_px} px; not for slides"
         return
@@ -52,3 +66,25 @@ def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
     yield "Minimum focus", f"a higher pattern within a focus needs {upgrade}"
     fitted = f"fitted on {rule.fitted_on}" if rule.fitted_on else "not fitted: these are defaults"
     yield "Minimum focus", fitted
+
+
+def _grader_lines(part: GraderPart | None) -> Iterator[str]:
+    if part is None:
+        yield "not assessed"
+        return
+    gate = "no gate" if part.gate is None else f"gate under a Laplacian variance of {part.gate:g}"
+    yield f"{part.aggregator.kind} with {part.loss}; {count(len(part.files), 'member')}; {gate}"
+    yield f"features: {part.features}"
+    if not (fitted := part.calibration):
+        yield "not calibrated"
+        return
+    sets = f"sets of {fitted.coverage:.0%} coverage" if fitted.threshold is not None else "no sets"
+    yield f"temperature {fitted.temperature:.2f}, and {sets}, for {fitted.fitted_on} alone"
+
+
+def _cribriform_lines(part: CribriformPart | None) -> Iterator[str]:
+    if part is None:
+        yield "not assessed"
+        return
+    yield f"an MLP on whitened pattern 4, positive from {part.threshold:g}"
+    yield f"features: {part.embedding}"

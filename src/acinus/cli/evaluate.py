@@ -1,11 +1,13 @@
 """`acinus evaluate`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from acinus.cli.options import (
+    FeaturesOption,
     MapOption,
     RunnerOption,
     ScaleOption,
@@ -27,6 +29,11 @@ def evaluate(
         Path | None,
         typer.Argument(help="The labelled data. Without it, the table or run has its own labels."),
     ] = None,
+    on: Annotated[
+        Literal["tiles", "masks", "slides", "grader", "cribriform"] | None,
+        typer.Option(help="What to score a model on, where its parts and the data allow several."),
+    ] = None,
+    features: FeaturesOption = None,
     label: Annotated[str | None, typer.Option(help=f"The labels' column. {_COLUMN}")] = None,
     prediction: Annotated[
         str | None, typer.Option(help=f"The predictions' column. {_COLUMN}")
@@ -59,8 +66,11 @@ def evaluate(
     """Score a model, another tool's predictions, or one rater against another."""
     from acinus.cli.figures import print_evaluation
     from acinus.cli.terminal import plain, progress_bar
+    from acinus.errors import TableError
     from acinus.evaluation.evaluate import evaluate as evaluate_source
+    from acinus.evaluation.outputs import GRADER_FOLDER
     from acinus.evaluation.report.page import REPORT_FILE
+    from acinus.evaluation.result import Evaluation
     from acinus.models.folder import load_model
 
     with progress_bar() as progress:
@@ -68,6 +78,8 @@ def evaluate(
             source if runner == "onnx" else load_model(source, runner),
             data,
             out,
+            on=on,
+            features=features or (),
             label=label,
             prediction=prediction,
             key=key,
@@ -87,3 +99,9 @@ def evaluate(
         )
     print_evaluation(evaluation)
     typer.echo(f"The report is {plain(out / REPORT_FILE)}.")
+    with suppress(TableError):
+        second = Evaluation.load(out / GRADER_FOLDER)
+        if second.protocol.predictions == f"{evaluation.protocol.predictions}, its grader":
+            typer.echo()
+            print_evaluation(second)
+            typer.echo(f"The report is {plain(out / GRADER_FOLDER / REPORT_FILE)}.")

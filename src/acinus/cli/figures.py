@@ -18,7 +18,13 @@ def print_evaluation(evaluation: Evaluation) -> None:
             ("Scored", f"{size}; {protocol.split}"),
             *(("Cautions", caution) for caution in protocol.cautions),
             *(("Figures", str(figure)) for figure in evaluation.headline),
-            ("Against chance", f"p = {chance.p_value:.4f}, shuffling {chance.shuffled}"),
+            *[
+                (
+                    "Against chance",
+                    chance and f"p = {chance.p_value:.4f}, shuffling {chance.shuffled}",
+                )
+            ]
+            * bool(chance),
         ]
     )
 

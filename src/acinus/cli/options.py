@@ -44,6 +44,14 @@ ScaleOption = Annotated[
     Literal["patterns", "groups", "scores", "cancer"] | None,
     typer.Option(help="Score as Gleason patterns, grade groups, summed scores, or cancer or not."),
 ]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+WeightsOption = Annotated[
+    Path | None, typer.Option(help="The encoder's folder or checkpoint, in place of a download.")
+]
+FeaturesOption = Annotated[
+    list[Path] | None,
+    typer.Option(help="A folder of feature files for the table's slides. Repeatable."),
+]
 DEFAULT_DATA = Path("acinus-data")
 StationOption = Annotated[Path, typer.Option("--data", help="The workstation's data folder.")]
 DatabaseOption = Annotated[

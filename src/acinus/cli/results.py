@@ -52,7 +52,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
     lengths = ["" if row[key] is None else f"{row[key]:.1f}" for key in ("tumour_mm", "tissue_mm")]
     return [
         plain(row["path"]),
-        row["gleason_score"] or row["status"].replace("_", " "),
+        row["gleason_score"]
+        or ("cancer" if row["grade_group"] else row["status"].replace("_", " ")),
         str(row["grade_group"] or ""),
         *lengths,
         "yes" if row["needs_review"] else "no",

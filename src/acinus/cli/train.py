@@ -3,95 +3,188 @@
 import ctypes
 import platform
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from acinus.cli.options import (
     DataArgument,
+    DeviceOption,
     ExhaustiveOption,
+    FeaturesOption,
     MapOption,
     SkipFaultyOption,
     TileMppOption,
+    WeightsOption,
     pairs,
 )
 
 app = typer.Typer(help="Train a model. Needs the train extra.", no_args_is_help=True)
 
+Out = Annotated[Path, typer.Option(help="The run's folder; it becomes a model. Reruns resume.")]
+From = Annotated[str | None, typer.Option("--from", help="A model to adapt.")]
+Backbone = Annotated[str | None, typer.Option(help="Any timm model's name.")]
+Split = Annotated[
+    str | None,
+    typer.Option(
+        help="official, shares such as 80:20, folds such as 5-fold, or a run to share its."
+    ),
+]
+Number = Annotated[int | None, typer.Option(help="In place of the recipe's.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Any recipe setting, as in schedule.batch_size=64. Repeatable.",
+    ),
+]
+FocusSlides = Annotated[
+    Path | None, typer.Option(help="A table of graded slides to fit the minimum focus on.")
+]
+Memory = Annotated[
+    float,
+    typer.Option("--memory", min=0, max=1e6, help="GB of tiles or features to keep in memory."),
+]
+
+
+def _recipes(names: str) -> Any:
+    return typer.Option(help=f"default, {names}, or a TOML file.")
+
 
 @app.command()
 def tiles(
     data: DataArgument,
-    out: Annotated[Path, typer.Option(help="The run's folder; it becomes a model. Reruns resume.")],
-    recipe: Annotated[
-        str | None, typer.Option(help="default, biopsy-resnet18, histovit, or a TOML file.")
-    ] = None,
-    start_from: Annotated[
-        str | None, typer.Option("--from", help="A model to adapt, such as starter.")
-    ] = None,
-    backbone: Annotated[str | None, typer.Option(help="Any timm model's name.")] = None,
-    split: Annotated[
-        str | None, typer.Option(help="official, shares such as 80:20, or folds such as 5-fold.")
-    ] = None,
-    epochs: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
-    seed: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="NAME=VALUE",
-            help="Any recipe setting, as in schedule.batch_size=64. Repeatable.",
-        ),
-    ] = None,
+    out: Out,
+    recipe: Annotated[str | None, _recipes("biopsy-resnet18, histovit")] = None,
+    start_from: From = None,
+    backbone: Backbone = None,
+    split: Split = None,
+    epochs: Number = None,
+    seed: Number = None,
+    settings: Settings = None,
     mpp: TileMppOption = None,
     class_map: MapOption = None,
     exhaustive: ExhaustiveOption = None,
     skip_faulty: SkipFaultyOption = False,
-    focus_slides: Annotated[
-        Path | None, typer.Option(help="A table of graded slides to fit the minimum focus on.")
-    ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
-    memory: Annotated[
-        float, typer.Option(min=0, max=1e6, help="GB of decoded tiles to keep in memory.")
-    ] = 2.0,
+    focus_slides: FocusSlides = None,
+    device: DeviceOption = "auto",
+    memory_gb: Memory = 2.0,
 ) -> None:
     """Train a tile classifier, and score it on patients that it has not seen.
 
     Unless the recipe says otherwise, the backbone's weights are downloaded from huggingface.co.
     """
+    _run("train_tiles", **locals())
+
+
+@app.command()
+def segmenter(
+    data: DataArgument,
+    out: Out,
+    recipe: Annotated[str | None, _recipes("pathos-unet")] = None,
+    start_from: From = None,
+    backbone: Backbone = None,
+    split: Split = None,
+    epochs: Number = None,
+    seed: Number = None,
+    settings: Settings = None,
+    mpp: TileMppOption = None,
+    class_map: MapOption = None,
+    exhaustive: ExhaustiveOption = None,
+    skip_faulty: SkipFaultyOption = False,
+    focus_slides: FocusSlides = None,
+    device: DeviceOption = "auto",
+    memory_gb: Memory = 2.0,
+) -> None:
+    """Train a U-Net on masks or annotations, and score it on patients that it has not seen.
+
+    Unless the recipe says otherwise, the backbone's weights are downloaded from huggingface.co.
+    """
+    _run("train_segmenter", **locals())
+
+
+@app.command()
+def grader(
+    data: Annotated[
+        list[Path], typer.Argument(help="Folders of features, and tables or data sets of grades.")
+    ],
+    out: Out,
+    recipe: Annotated[str | None, _recipes("transmil, pathos-grader")] = None,
+    features: FeaturesOption = None,
+    start_from: From = None,
+    aggregator: Annotated[
+        Literal["abmil", "transmil", "transformer"] | None,
+        typer.Option(help="In place of the recipe's."),
+    ] = None,
+    loss: Annotated[
+        Literal["coral", "cross-entropy", "focal"] | None,
+        typer.Option(help="In place of the recipe's."),
+    ] = None,
+    gate: Annotated[
+        bool | None, typer.Option(help="Mask blurred tiles with odd features.", show_default=False)
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="The members of the ensemble.")] = None,
+    split: Split = None,
+    epochs: Number = None,
+    seed: Number = None,
+    settings: Settings = None,
+    class_map: MapOption = None,
+    skip_faulty: SkipFaultyOption = False,
+    device: DeviceOption = "auto",
+    memory_gb: Memory = 2.0,
+) -> None:
+    """Train a slide-level ISUP grader on tile features, calibrate it, and score it."""
+    features = features or []
+    _run("train_grader", **locals())
+
+
+@app.command()
+def cribriform(
+    data: DataArgument,
+    out: Out,
+    recipe: Annotated[str | None, _recipes("cribrinet")] = None,
+    encoder: Annotated[str | None, typer.Option(help="As for embed. By default phikon.")] = None,
+    weights: WeightsOption = None,
+    start_from: From = None,
+    split: Split = None,
+    epochs: Number = None,
+    seed: Number = None,
+    settings: Settings = None,
+    mpp: TileMppOption = None,
+    class_map: MapOption = None,
+    skip_faulty: SkipFaultyOption = False,
+    device: DeviceOption = "auto",
+) -> None:
+    """Train the detector of cribriform glands in pattern 4, with an SVM as its control.
+
+    An encoder that is not on this computer is downloaded from huggingface.co.
+    """
+    _run("train_cribriform", **locals())
+
+
+def _run(
+    call: str, settings: list[str] | None, class_map: list[str] | None, **options: Any
+) -> None:
+    """The commands' options have the names of the Python calls' arguments."""
+    import acinus
     from acinus.cli.card import print_card
     from acinus.cli.terminal import plain, progress_bar
     from acinus.evaluation.report.page import REPORT_FILE
-    from acinus.training.tiles import train_tiles
 
-    _keep_freed_memory()
+    train: Callable[..., Any] = getattr(acinus, call)
+    changes = {name: _value(text) for name, text in pairs(settings, "--set").items()}
+    keep_freed_memory()
     with progress_bar() as progress:
-        model = train_tiles(
-            data,
-            out,
-            recipe,
-            start_from=start_from,
-            backbone=backbone,
-            split=split,
-            epochs=epochs,
-            seed=seed,
-            exhaustive=exhaustive,
-            settings={name: _value(text) for name, text in pairs(settings, "--set").items()},
-            mpp=mpp,
-            class_map=pairs(class_map),
-            skip_faulty=skip_faulty,
-            focus_slides=focus_slides,
-            device=device,
-            memory_gb=memory,
-            progress=progress,
-        )
+        model = train(**options, settings=changes, class_map=pairs(class_map), progress=progress)
     print_card(model)
     if model.card.measurements:
-        typer.echo(f"The report is {plain(out / REPORT_FILE)}.")
+        typer.echo(f"The report is {plain(options['out'] / REPORT_FILE)}.")
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large tensors' memory back to the system, and each step then waits to get it
     again. The setting is for the whole process, so only the command makes it."""
     if platform.libc_ver()[0] == "glibc":

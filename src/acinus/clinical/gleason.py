@@ -91,3 +91,15 @@ def parse_score(text: str) -> Score | None:
     if match[3] and int(match[3]) != score.primary + score.secondary:
         raise ValueError(f"{text!r} does not add up")
     return score
+
+
+def score_of_group(group: int | None) -> str | None:
+    """Only where the group has one score: groups 4 and 5 have three each."""
+    own = [str(score) for score in SCORES if score.group == group]
+    return "benign" if group == 0 else own[0] if len(own) == 1 else None
+
+
+def groups_in_words(lowest: int, highest: int) -> str:
+    if lowest == highest:
+        return f"group {lowest}" if lowest else "benign"
+    return f"groups {lowest} to {highest}" if lowest else f"benign to group {highest}"

@@ -14,7 +14,7 @@ from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.splits import assign_folds
 from acinus.datasets.tiling import find_annotations, is_slide
 from acinus.errors import AnnotationError
-from acinus.models.card import Network
+from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
 from acinus.slides.annotations.outlines import read_annotations
 from acinus.slides.scale import HOW_TO_STATE

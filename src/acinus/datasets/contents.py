@@ -13,9 +13,9 @@ from acinus.datasets.faults import CONFLICT, UNUSABLE
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Manifest, Sample
 from acinus.errors import SlideError
+from acinus.models.card import DIGEST_CHARS
 from acinus.progress import Progress, silent
 
-DIGEST_CHARS = 12
 _PART_BYTES = 2**20
 _BLANK_RANGE = 8
 
@@ -49,11 +49,11 @@ def check_contents(manifest: Manifest, images: Images, progress: Progress = sile
         elif not sample.square and np.ptp(found[::4, ::4], axis=(0, 1)).max() < _BLANK_RANGE:
             samples[index] = replace(sample, digest=None)  # glass is nobody's in particular
         progress("Checking tiles", done, len(samples))
-    samples, copies = _join_copies(samples)
+    samples, copies = join_copies(samples)
     return manifest.changed(samples, [*faults, *copies])
 
 
-def _join_copies(samples: list[Sample]) -> tuple[list[Sample], list[Fault]]:
+def join_copies(samples: list[Sample]) -> tuple[list[Sample], list[Fault]]:
     """Copies of one file under other names must agree, and must stay on one side of a split."""
     files: dict[str, set[Path]] = defaultdict(set)
     first: dict[object, Sample] = {}
@@ -62,8 +62,9 @@ def _join_copies(samples: list[Sample]) -> tuple[list[Sample], list[Fault]]:
         if sample.digest:
             earlier = first.setdefault((sample.digest, sample.square), sample)
             same = f"{sample.path} is a copy of {earlier.path}"
-            if earlier.label != sample.label:
-                cause = f"{same}, which is {earlier.label} and not {sample.label}"
+            first_said, said = (s.label or f"group {s.grade_group}" for s in (earlier, sample))
+            if first_said != said:
+                cause = f"{same}, which is {first_said} and not {said}"
                 faults += [Fault(CONFLICT, sample, cause), Fault(CONFLICT, earlier, cause)]
             elif earlier is not sample and sample.file not in files[sample.digest]:
                 faults.append(Fault("Copied file, kept with its twin", sample, same, serious=False))

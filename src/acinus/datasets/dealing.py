@@ -59,4 +59,4 @@ def _give_every_class(train: list[int], test: list[int], counts: Floats) -> None
 
 def _stratum(sample: Sample) -> str:
     """A slide goes by grade and centre, since a centre can predict the grade."""
-    return sample.label or f"{sample.grade_group} {sample.centre}"
+    return sample.stratum or sample.label or f"{sample.grade_group} {sample.centre}"

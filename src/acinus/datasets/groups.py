@@ -9,7 +9,9 @@ from acinus.datasets.manifest import Sample
 
 def ties_of(sample: Sample) -> list[str]:
     duplicates = [f"duplicate group {sample.duplicate_group}"] if sample.duplicate_group else []
-    return [*sample.ids, *duplicates]
+    # Under a patient a specimen adds nothing, and its name may be just a letter.
+    in_bag = sample.specimen and sample.features and not sample.patient
+    return [*sample.ids, *duplicates, *[f"specimen {sample.specimen}"] * bool(in_bag)]
 
 
 def groups_of(samples: Sequence[Sample]) -> list[str]:

@@ -14,7 +14,7 @@ from acinus.datasets.manifest import Key, Sample, Square
 from acinus.datasets.slide_labels import TileRule, Tiling
 from acinus.datasets.tiling import squares_in
 from acinus.errors import ScaleError, SlideError, UnreadableError
-from acinus.models.card import Network
+from acinus.models.patterns_part import Network
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.macenko import fit_macenko
 from acinus.slides.pixels import resize
@@ -74,7 +74,7 @@ class Images:
 
     def fit_stains(self, samples: Sequence[Sample]) -> list[Floats] | None:
         """Each sample's Macenko matrix, fitted once a slide, or once a file without a slide id."""
-        if self.network.stain != "macenko":
+        if self.network.stain == "none":
             return None
         slides = defaultdict(list)
         for sample in samples:
@@ -85,7 +85,7 @@ class Images:
             for sample in members[:: -(-len(members) // STAIN_SAMPLE_TILES)]:
                 with suppress(SlideError):  # reported when the image itself is used
                     images.append(self.load(sample)[::2, ::2])
-            matrices[slide] = fit_macenko(images)
+            matrices[slide] = fit_macenko(images, self.network.stain)
         return [matrices[sample.slide or sample.file] for sample in samples]
 
     def _image(self, sample: Sample) -> Rgb:

@@ -12,7 +12,7 @@ from acinus.clinical.gleason import parse_score
 from acinus.clinical.patterns import PATTERNS
 from acinus.datasets.manifest import Sample
 from acinus.errors import AnnotationError
-from acinus.slides.annotations.outlines import read_annotations
+from acinus.slides.annotations.outlines import Annotations, read_annotations
 from acinus.slides.discover import is_label_mask
 from acinus.slides.masks import read_mask
 from acinus.slides.morphology import bridge
@@ -36,8 +36,11 @@ class Shares:
     """The shapes that enclose no area."""
 
 
-def outline_shares(file: Path, slide: Slide, tiles: Tiles, class_map: Mapping[str, str]) -> Shares:
-    found = read_annotations(file, class_map, slide.origin)
+def outlines_of(
+    file: Path, slide: Slide, class_map: Mapping[str, str], *, cribriform: bool = False
+) -> Annotations:
+    """Refuses what cannot have been drawn on this slide."""
+    found = read_annotations(file, class_map, slide.origin, cribriform=cribriform)
     ratio = found.mpp / slide.file_mpp if found.mpp and slide.file_mpp else 1
     if not 1 / MAX_SCALE_ERROR < ratio < MAX_SCALE_ERROR:
         raise AnnotationError(
@@ -50,6 +53,11 @@ def outline_shares(file: Path, slide: Slide, tiles: Tiles, class_map: Mapping[st
         > MAX_OUTSIDE * drawn.area
     ):
         raise AnnotationError(f"Most of what {file.name} marks lies outside the slide.")
+    return found
+
+
+def outline_shares(file: Path, slide: Slide, tiles: Tiles, class_map: Mapping[str, str]) -> Shares:
+    found = outlines_of(file, slide, class_map)
     side = tiles.size * tiles.mpp / slide.mpp
     squares = shapely.box(*tiles.corners.T, *(tiles.corners + side).T)
     index, by_class = shapely.STRtree(squares), {}
@@ -70,20 +78,29 @@ def mask_shares(
     file: Path, sample: Sample, slide: Slide, tiles: Tiles, class_map: Mapping[str, str]
 ) -> Shares:
     side = tiles.size * tiles.mpp / slide.mpp
-    values = read_mask(file, max(1, int(slide.width / side * MASK_PX_PER_TILE)))
+    width = max(1, int(slide.width / side * MASK_PX_PER_TILE))
+    values, names = fitting_mask(file, width, (slide.width, slide.height))
     scale = values.shape[1] / slide.width
-    if abs(values.shape[0] - slide.height * scale) > 1.5 + 0.02 * values.shape[0]:
-        raise AnnotationError(f"{file.name} has another shape than its slide.")
     if is_panda_mask(sample):
         masks = _panda_classes(values, sample, slide.mpp / scale)
     else:
-        masks = _plain_classes(values, file, ClassMap(class_map))
+        masks = plain_classes(values, names, file, ClassMap(class_map))
     columns, rows = np.rint(tiles.corners / side).astype(int).T
     by_class = {}
     for name, mask in masks.items():
         if mask.any():
             by_class[name] = np.pad(cell_shares(mask, side * scale), (0, 2))[rows, columns]
     return Shares(by_class)
+
+
+def fitting_mask(
+    file: Path, width: int, size: tuple[int, int]
+) -> tuple[Bytes, dict[int, list[str]]]:
+    """As `read_mask`, for a slide or image of this width and height."""
+    values, names = read_mask(file, width)
+    if abs(len(values) - size[1] * values.shape[1] / size[0]) > 1.5 + 0.02 * len(values):
+        raise AnnotationError(f"{file.name} has another shape than its slide.")
+    return values, names
 
 
 def is_panda_mask(sample: Sample) -> bool:
@@ -109,17 +126,22 @@ def _panda_classes(values: Bytes, sample: Sample, mpp: float) -> dict[str, Mask]
     return masks | {"benign": (values == 2) | (free & (values == 1))}
 
 
-def _plain_classes(values: Bytes, file: Path, names: ClassMap) -> dict[str, Mask]:
+def plain_classes(
+    values: Bytes, names: Mapping[int, list[str]], file: Path, class_map: ClassMap
+) -> dict[str, Mask]:
     """0 is unmarked, and 3 to 5 are patterns, unless the class map says otherwise."""
-    usual = {0: SKIP} | {pattern: f"gleason{pattern}" for pattern in PATTERNS}
-    present = np.flatnonzero(np.bincount(values.ravel())).tolist()
-    classes = {value: names.stated(str(value)) or usual.get(value) for value in present}
-    if unknown := [value for value, name in classes.items() if name is None]:
+    usual = {"0": SKIP} | {str(pattern): f"gleason{pattern}" for pattern in PATTERNS}
+    classes = {
+        value: next(filter(None, [*map(class_map.stated, own), *map(usual.get, own)]), None)
+        for value, own in names.items()
+    }
+    if unknown := [names[value] for value, name in classes.items() if name is None]:
+        listed = some(own[0] + " (red)" * (own[1] == "red") for own in unknown)
         raise AnnotationError(
-            f"{file.name} holds the values {some(unknown)}: give each one with --map VALUE=CLASS."
+            f"{file.name} holds the values {listed}: give each one with --map VALUE=CLASS."
         )
     return {
-        name: np.isin(values, [value for value in present if classes[value] == name])
+        name: np.isin(values, [value for value in classes if classes[value] == name])
         for name in classes.values()
         if name and name != SKIP
     }

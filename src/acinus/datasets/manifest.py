@@ -10,7 +10,7 @@ from acinus.units import Mpp
 
 Side: TypeAlias = Literal["train", "validation", "test"]
 
-FOLDER_TABLE = "tiles.csv"
+FOLDER_TABLE, BAG_TABLE = "tiles.csv", "bags.csv"
 SIDE_NAMES: dict[str, Side] = {
     "train": "train",
     "training": "train",
@@ -63,6 +63,11 @@ class Sample:
     """What the label or grade rests on, where that is not simply the data's own word."""
     source_digest: str | None = None
     """Of the slide that this image was cut from."""
+    specimen: str | None = None
+    features: Path | None = None
+    """The slide's HDF5 file of tile features."""
+    stratum: str | None = field(default=None, compare=False)
+    """What a split shares out evenly, where that is not the label or grade."""
     digest: str | None = field(default=None, compare=False)
     """Of the file's content, once that has been read."""
     origin: str = field(default="", compare=False)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from acinus.clinical.class_map import IGNORE, SKIP, ClassMap, spelling_key
-from acinus.datasets.layouts import crowdgleason, iciar, osteosarcoma, panda, sicap, sipakmed
+from acinus.datasets.layouts import crowdgleason, iciar, osteosarcoma, pairs, panda, sicap, sipakmed
 from acinus.datasets.layouts.folders import read_folder
 from acinus.datasets.layouts.places import entries
 from acinus.datasets.layouts.table import read_user_table
-from acinus.datasets.manifest import FOLDER_TABLE, Manifest, Sample
+from acinus.datasets.manifest import BAG_TABLE, FOLDER_TABLE, Manifest, Sample
 from acinus.errors import TableError, UsageError
 from acinus.files import printable
 from acinus.slides.discover import signature_of
@@ -41,8 +41,17 @@ def read_manifest(
     sources = [data] if isinstance(data, str | Path) else data
     if not sources:
         raise UsageError("No data was given.")
-    parts, stated = [_read(Path(source)) for source in sources], stated_mpp(mpp)
-    names = ClassMap(class_map)
+    return joined_manifests(sources, [read_source(Path(s)) for s in sources], mpp, class_map)
+
+
+def joined_manifests(
+    sources: Sequence[str | Path],
+    parts: Sequence[Manifest],
+    mpp: float | None,
+    class_map: Mapping[str, str] | None,
+) -> Manifest:
+    """What was read from each of `sources`, with one name for each file and for each label."""
+    names, stated = ClassMap(class_map), stated_mpp(mpp)
     spellings: dict[str, str] = {}
 
     @cache
@@ -78,7 +87,7 @@ def read_manifest(
     )
 
 
-def _read(path: Path) -> Manifest:
+def read_source(path: Path) -> Manifest:
     if not path.is_dir():
         if signature_of(path):
             return Manifest((Sample(path.name, path, origin=str(path)),), layout="slide")
@@ -87,10 +96,14 @@ def _read(path: Path) -> Manifest:
         return read_user_table(path)
     if (path / FOLDER_TABLE).exists():
         return read_user_table(path / FOLDER_TABLE)
+    if (path / BAG_TABLE).exists():
+        return read_user_table(path / BAG_TABLE)
     if layout := _layout_of(path):
         return layout.read(path)
     if (path / SLIDE_TABLE).exists():
         return read_user_table(path / SLIDE_TABLE)
+    if pairs.matches(path):
+        return pairs.read(path)
     # An archive often unpacks into a folder of its own.
     inner = [entry for entry in entries(path) if entry.is_dir()]
     found = {entry: layout for entry in inner[:MAX_WRAPPED] if (layout := _layout_of(entry))}
@@ -101,7 +114,7 @@ def _read(path: Path) -> Manifest:
     for entry, layout in found.items():
         return layout.read(entry)
     if len(inner) == 1 and not any(map(signature_of, entries(path))):
-        return _read(inner[0])
+        return read_source(inner[0])
     return read_folder(path)
 
 

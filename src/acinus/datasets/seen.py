@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from acinus.datasets.contents import DIGEST_CHARS
 from acinus.datasets.groups import groups_of, ties_of
 from acinus.datasets.manifest import Manifest, Sample
 from acinus.models.card import Card
@@ -30,8 +29,7 @@ class Seen:
         """A card of format 1 lists no files. What lacks ids in one of its own tables is seen."""
         if not (training := card.training):
             return cls()
-        joined = training.seen_files
-        files = {joined[i : i + DIGEST_CHARS] for i in range(0, len(joined), DIGEST_CHARS)}
+        files = training.files
         if card.format_version == 1 and set(training.table_hashes) & set(manifest.table_hashes):
             files = {s.digest for s in manifest.samples if s.digest and not s.ids}
         return cls(frozenset(training.seen_ids), frozenset(files))

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from acinus.clinical.class_map import IGNORE
-from acinus.clinical.patterns import CANCERS
+from acinus.clinical.patterns import CANCERS, CRIBRIFORM, STROMA
 from acinus.datasets.faults import BAD_ANNOTATIONS, CONFLICT, UNUSABLE
 from acinus.datasets.label_shares import Shares, is_panda_mask, mask_shares, outline_shares
 from acinus.datasets.manifest import Sample
@@ -67,20 +67,9 @@ def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
     if not len(tiles.corners):
         return SlideTiles(faults=[("No tissue, so no tiles", sample.path, False)])
 
-    benign = sample.known_benign
-    marked, panda = bool(sample.annotations or sample.mask), is_panda_mask(sample)
-    exhaustive = rule.tiling.exhaustive if sample.exhaustive is None else sample.exhaustive
-    rest = BENIGN_SLIDE if benign else UNMARKED if marked and exhaustive and not panda else None
-    abnormal = set(shares.by_class) - {"benign"} - (set() if panda else {IGNORE})
-    cause = None
-    if benign and abnormal & {*CANCERS, IGNORE}:
-        cause = "the slide is benign, and cancer is marked in it"
-    elif not benign and (sample.label or sample.grade_group) and (rest or panda) and not abnormal:
-        cause = "the slide has cancer, and none is marked in it"
-    elif rest and abnormal and not any(shares.by_class[name].any() for name in abnormal):
-        cause = "what is marked lies on no tissue, so all the tissue would count as benign"
-    if cause:  # PANDA's masks are machine-made, and its users cannot put them right
-        return SlideTiles(faults=[(CONFLICT + ", so no tiles" * panda, cause, not panda)])
+    rest = unmarked_basis(sample, rule.tiling.exhaustive)
+    if fault := conflict_in(sample, rest, {n: own.any() for n, own in shares.by_class.items()}):
+        return SlideTiles(faults=[fault])
 
     basis = "annotation" if sample.annotations else "mask"
     found = label_tiles(shares.by_class, tiles.tissue_shares, rule.tiling.min_share, basis, rest)
@@ -93,6 +82,30 @@ def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
         ],
         faults=faults,
     )
+
+
+def unmarked_basis(sample: Sample, exhaustive: bool) -> str | None:
+    """Why a slide's unmarked tissue is benign, if it is."""
+    marked = bool(sample.annotations or sample.mask) and not is_panda_mask(sample)
+    exhaustive = exhaustive if sample.exhaustive is None else sample.exhaustive
+    return BENIGN_SLIDE if sample.known_benign else UNMARKED if marked and exhaustive else None
+
+
+def conflict_in(
+    sample: Sample, rest: str | None, on_tissue: Mapping[str, object]
+) -> tuple[str, str, bool] | None:
+    """Between a slide's grade and its marks. `on_tissue` has a key for each class marked."""
+    benign, panda = sample.known_benign, is_panda_mask(sample)
+    abnormal = set(on_tissue) - {"benign", STROMA} - (set() if panda else {IGNORE})
+    cause = None
+    if benign and abnormal & {*CANCERS, CRIBRIFORM, IGNORE}:
+        cause = "the slide is benign, and cancer is marked in it"
+    elif not benign and (sample.label or sample.grade_group) and (rest or panda) and not abnormal:
+        cause = "the slide has cancer, and none is marked in it"
+    elif rest and abnormal and not any(on_tissue[name] for name in abnormal):
+        cause = "what is marked lies on no tissue, so all the tissue would count as benign"
+    # PANDA's masks are machine-made, and its users cannot put them right.
+    return (CONFLICT + ", so no tiles" * panda, cause, not panda) if cause else None
 
 
 def label_tiles(

@@ -49,19 +49,19 @@ def cut_slides(
     faults, notes = [], []
     for sample in manifest.sound:
         (slides if is_slide(sample) else images).append(sample)
-    if or_unlabelled and not any(map(_can_give_labels, slides)):
+    if or_unlabelled and not any(map(can_give_labels, slides)):
         slides += [sample for sample in images if not sample.square and not sample.label]
         images = [sample for sample in images if sample.square or sample.label]
         notes += ["No slide has annotations or a mask, so the tiles have no labels."] * bool(slides)
         unlabelled = True
     if not unlabelled:
-        for sample in filterfalse(_can_give_labels, slides):
+        for sample in filterfalse(can_give_labels, slides):
             cause = f"{sample.path} has no annotations or mask, and is not known to be benign"
             faults.append(Fault(NOTHING_MARKED, sample, cause, serious=False))
-        slides = list(filter(_can_give_labels, slides))
+        slides = list(filter(can_give_labels, slides))
 
     def work(sample: Sample) -> SlideTiles:
-        return _remembered(sample, rule, out / WORK_FOLDER) if out else label_slide(sample, rule)
+        return _remembered(sample, rule, out) if out else label_slide(sample, rule)
 
     found = []
     for sample, own in zip(slides, in_order(work, slides), strict=True):
@@ -71,7 +71,7 @@ def cut_slides(
         progress("Cutting slides", len(found), len(slides))
     benign = [np.array([tile[2] == "benign" for tile in own.tiles], bool) for own in found]
     kept = _balanced(benign, 0 if unlabelled else rule.tiling.benign_ratio, seed)
-    tiles = chain.from_iterable(map(_tiles, _named(slides), found, kept))
+    tiles = chain.from_iterable(map(_tiles, named_slides(slides), found, kept))
     return manifest.changed([*images, *tiles], faults, notes)
 
 
@@ -130,15 +130,20 @@ def is_slide(sample: Sample) -> bool:
     return is_whole_slide(sample.file)
 
 
-def _can_give_labels(sample: Sample) -> bool:
+def can_give_labels(sample: Sample) -> bool:
     return bool(sample.known_benign or sample.annotations or sample.mask)
 
 
-def _remembered(sample: Sample, rule: TileRule, folder: Path) -> SlideTiles:
+def work_file(sample: Sample, rule: object, folder: Path) -> Path:
+    """Where the result for a slide is kept. It changes with the rule and the slide's files."""
     files = [file.stat() for file in (sample.file, sample.annotations, sample.mask) if file]
     stamps = [(file.st_size, file.st_mtime_ns) for file in files]
     facts = ascii((__version__, replace(sample, origin=""), rule, stamps))
-    store = folder / f"{hashlib.sha256(facts.encode()).hexdigest()[:24]}.json"
+    return folder / WORK_FOLDER / f"{hashlib.sha256(facts.encode()).hexdigest()[:24]}.json"
+
+
+def _remembered(sample: Sample, rule: TileRule, out: Path) -> SlideTiles:
+    store = work_file(sample, rule, out)
     with suppress(OSError, ValueError):
         return SlideTiles.model_validate_json(store.read_bytes())
     found = label_slide(sample, rule)
@@ -147,7 +152,7 @@ def _remembered(sample: Sample, rule: TileRule, folder: Path) -> SlideTiles:
     return found
 
 
-def _named(slides: Sequence[Sample]) -> Iterator[Sample]:
+def named_slides(slides: Sequence[Sample]) -> Iterator[Sample]:
     """A slide without an id goes by its file's name, and by its folder's if it has namesakes."""
     stems = Counter(slide.file.stem for slide in slides)
     for slide in slides:

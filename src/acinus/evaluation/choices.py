@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, TypeAlias
 
 from acinus.datasets.manifest import SIDE_NAMES, Manifest
 from acinus.errors import TableError
 from acinus.wording import some
+
+Target: TypeAlias = Literal["tiles", "masks", "slides", "grader", "cribriform"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Choices:
     allow_overlap: bool = False
     skip_seen: bool = False
     skip_faulty: bool = False
+    on: Target | None = None
+    features: Sequence[Path] = ()
 
 
 def chosen_part(manifest: Manifest, choices: Choices) -> Manifest:

@@ -7,9 +7,15 @@ from pathlib import Path
 from acinus.datasets.groups import grouping
 from acinus.errors import UsageError
 from acinus.evaluation.chance import Shuffle
-from acinus.evaluation.choices import Choices
+from acinus.evaluation.choices import Choices, Target
 from acinus.evaluation.model_scores import score_model
-from acinus.evaluation.outputs import check_folder, load_scored, write_evaluation
+from acinus.evaluation.outputs import (
+    GRADER_FOLDER,
+    check_folder,
+    load_scored,
+    remove_evaluation,
+    write_evaluation,
+)
 from acinus.evaluation.result import METRICS_FILE, Evaluation, Protocol, measure
 from acinus.evaluation.scored import Scored
 from acinus.evaluation.table_scores import score_table
@@ -38,6 +44,8 @@ def evaluate(
     allow_overlap: bool = False,
     skip_seen: bool = False,
     skip_faulty: bool = False,
+    on: Target | None = None,
+    features: Sequence[str | Path] = (),
     shuffle: Shuffle = "groups",
     seed: int = 0,
     progress: Progress = silent,
@@ -45,26 +53,37 @@ def evaluate(
     """Score a model on `data`, or a table against the labels in `data` or in itself.
 
     A run without `data` is scored on its own held-out predictions. The options are the command's.
+    Where a model grades slides both by its pattern map and by its grader, the result is the
+    former's, and the latter's is written to `out/grader`.
     """
     if shuffle not in ("groups", "tiles") or seed < 0:
         raise UsageError("--shuffle is groups or tiles, and --seed is 0 or more.")
     choices = Choices(
         *(label, prediction, key, class_map or {}, scale, tuple(classes), split, fold, mpp),
-        *(exhaustive, allow_overlap, skip_seen, skip_faulty),
+        *(exhaustive, allow_overlap, skip_seen, skip_faulty, on, tuple(map(Path, features))),
     )
     path = source.folder if isinstance(source, Model) else Path(source)
     labels = Path(data) if data else None
     if out:
         check_folder(Path(out), inputs=[path, labels or path])
     run: Path | None = path
+    second = None
     if labels is None and (path / METRICS_FILE).exists():
         scored, protocol = _of_run(path, choices)
     elif isinstance(source, Model) or path.is_dir() or not (path.suffix or path.exists()):
         model = load_model(source)
-        (scored, protocol), run = _of_model(model, labels, choices, progress), model.folder
+        if out and model.card.grader:
+            check_folder(Path(out, GRADER_FOLDER), inputs=[path, labels or path])
+        (scored, second, protocol), run = _of_model(model, labels, choices, progress), model.folder
     else:
         (scored, protocol), run = _of_table(path, labels, choices), None
-    evaluation = measure(scored, protocol.model_copy(update={"seed": seed}), shuffle)
+    protocol = protocol.model_copy(update={"seed": seed})
+    evaluation = measure(scored, protocol, shuffle)
+    if out and second:
+        own = protocol.model_copy(update={"predictions": f"{protocol.predictions}, its grader"})
+        write_evaluation(Path(out, GRADER_FOLDER), measure(second, own, shuffle), second, run)
+    elif out:
+        remove_evaluation(Path(out, GRADER_FOLDER))
     if out:
         write_evaluation(Path(out), evaluation, scored, run)
     return evaluation
@@ -79,23 +98,29 @@ def _of_run(run: Path, choices: Choices) -> tuple[Scored, Protocol]:
 
 def _of_model(
     model: Model, data: Path | None, choices: Choices, progress: Progress
-) -> tuple[Scored, Protocol]:
+) -> tuple[Scored, Scored | None, Protocol]:
     about, training = model.card.about, model.card.training
     if data is None:
         raise UsageError(f"Name the labelled data to score {about.name} on.")
-    scored, manifest = score_model(model, data, choices, progress)
-    return scored, Protocol(
-        predictions=about.name,
-        model_sha256=model.sha256,
-        data=_name(data, choices.label),
-        label_hashes=manifest.table_hashes,
-        split=_part(scored, choices),
-        recipe=training.settings if training else None,
-        cautions=(*manifest.notes, *about.cautions),
+    scored, second, manifest = score_model(model, data, choices, progress)
+    return (
+        scored,
+        second,
+        Protocol(
+            predictions=about.name,
+            model_sha256=model.sha256,
+            data=_name(data, choices.label),
+            label_hashes=manifest.table_hashes,
+            split=_part(scored, choices),
+            recipe=training.settings if training else None,
+            cautions=(*manifest.notes, *about.cautions),
+        ),
     )
 
 
 def _of_table(table: Path, data: Path | None, choices: Choices) -> tuple[Scored, Protocol]:
+    if choices.on or choices.features:
+        raise UsageError("--on and --features are for a model, not for a table of predictions.")
     scored, manifest, prediction, label = score_table(table, data, choices)
     return scored, Protocol(
         predictions=_name(table, prediction),

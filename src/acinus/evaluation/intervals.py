@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acinus.evaluation.metrics import Metrics
+from acinus.evaluation.metrics import metrics_of
 from acinus.evaluation.scored import Scored
 from acinus.records import Record
 from acinus.threads import in_order
@@ -25,7 +25,7 @@ class Estimate(Record):
 
 def resample(sets: Sequence[Scored], seed: int, draws: int = DRAWS) -> list[dict[str, Floats]]:
     """Each set's metrics: first as they are, then in each draw. All sets share their draws."""
-    groups, metrics = sets[0].group_count, [Metrics(scored) for scored in sets]
+    groups, metrics = sets[0].group_count, list(map(metrics_of, sets))
     width = max(8, _BLOCK_VALUES // len(sets[0].samples))
     rng = np.random.default_rng(seed)
 

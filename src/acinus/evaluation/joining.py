@@ -63,7 +63,8 @@ def join(
             probabilities = np.where(np.arange(2) == own_class, found[rows], 1 - found[rows])
     elif found is not None and scale.finding == predictions.classes[0] == CANCER:
         scores = found[rows, 0]
-    return Scored(labels.samples, scale, truth, called, probabilities, scores), labels
+    tallies = {name: own[rows] for name, own in predictions.tallies.items()}
+    return Scored(labels.samples, scale, truth, called, probabilities, scores, tallies), labels
 
 
 def _path_key(sample: Sample, parts: int = 0) -> _Key:

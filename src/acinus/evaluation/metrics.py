@@ -7,6 +7,7 @@ one value a column. A column of ones gives the plain figure.
 import numpy as np
 from scipy import sparse
 
+from acinus.clinical.patterns import CLASSES
 from acinus.evaluation.scored import Scored
 from acinus.units import Floats, Ints, Mask
 
@@ -24,7 +25,11 @@ class Metrics:
         self._finding = None
         if (scores := scored.scores) is not None:
             self._finding = Ranking(scored.truth > 0, scores, scored)
-        self._gaps = self._brier = None
+        self._gaps = self._brier = self._sets = None
+        if scored.scale.kind == "groups" and {"set_lowest", "set_highest"} <= set(scored.tallies):
+            lowest, highest = scored.tallies["set_lowest"], scored.tallies["set_highest"]
+            held = (lowest <= scored.truth) & (scored.truth <= highest)
+            self._sets = _by_group(np.column_stack([held, highest - lowest + 1]), scored)
         if (found := scored.probabilities) is not None:
             for index in np.flatnonzero(self._present).tolist():
                 self._rankings[index] = Ranking(scored.truth == index, found[:, index], scored)
@@ -75,9 +80,50 @@ class Metrics:
         if self._gaps is not None and self._brier is not None:
             found["calibration_error"] = np.abs(self._gaps @ weights).sum(axis=0) / total
             found["brier_score"] = (self._brier @ weights)[0] / total
-        for kind, values in by_class.items():
-            found |= {f"{kind}[{name}]": v for name, v in zip(names, values, strict=True)}
-        return found
+        if self._sets is not None:
+            found["coverage"], found["set_size"] = self._sets @ weights / total
+        return found | _of_each_class(by_class, names)
+
+
+class MaskMetrics:
+    """The figures of masks. Pixels are pooled over the samples, so a large slide weighs more."""
+
+    def __init__(self, scored: Scored, pixels: Floats) -> None:
+        self._names, self._present = scored.scale.classes, pixels.any(axis=(0, 2))
+        self._cells = _by_group(pixels.reshape(len(pixels), -1), scored)
+        self._errors = _by_group(scored.tallies["squared_error"][:, None], scored)
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def __call__(self, weights: Floats) -> dict[str, Floats]:
+        names = self._names
+        cells = (self._cells @ weights).reshape(len(names), len(names), -1)
+        total, actual, called = cells.sum(axis=(0, 1)), cells.sum(axis=1), cells.sum(axis=0)
+        hits, defined = np.einsum("iid->id", cells), np.where(actual > 0, 1, np.nan)
+        dice = 2 * hits / (actual + called) * defined
+        found = {"mean_dice": dice[self._present].mean(axis=0)}
+        if (patterns := self._present & np.isin(names, CLASSES[1:])).any():
+            found["pattern_dice"] = dice[patterns].mean(axis=0)
+        found["mse"] = (self._errors @ weights)[0] / total
+        found["pixel_accuracy"] = hits.sum(axis=0) / total
+        return found | _of_each_class({"dice": dice, "precision": hits / called * defined}, names)
+
+
+def metrics_of(scored: Scored) -> Metrics | MaskMetrics:
+    return Metrics(scored) if scored.pixels is None else MaskMetrics(scored, scored.pixels)
+
+
+def _of_each_class(by_class: dict[str, Floats], names: tuple[str, ...]) -> dict[str, Floats]:
+    return {
+        f"{kind}[{name}]": own
+        for kind, values in by_class.items()
+        for name, own in zip(names, values, strict=True)
+    }
+
+
+def _by_group(values: Floats, scored: Scored) -> Floats:
+    """Samples × columns -> columns × groups."""
+    rows = np.arange(len(values))
+    return values.T.astype(float) @ _tally(rows, len(rows), scored)
 
 
 class Ranking:

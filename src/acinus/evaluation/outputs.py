@@ -13,6 +13,7 @@ from acinus.evaluation.table_scores import score_table
 from acinus.files import write_text
 from acinus.models.folder import CARD_FILE
 
+GRADER_FOLDER = "grader"
 FILES = (METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE)
 
 
@@ -42,6 +43,14 @@ def write_evaluation(out: Path, evaluation: Evaluation, scored: Scored, run: Pat
     write_text(out / METRICS_FILE, evaluation.model_dump_json(indent=2) + "\n")
     scored.write(out / PREDICTIONS_FILE)
     write_text(out / REPORT_FILE, page)
+
+
+def remove_evaluation(out: Path) -> None:
+    """An earlier one that would pass for part of a new result. A run's own is left alone."""
+    with suppress(TableError):
+        if Evaluation.load(out).protocol.predictions.endswith(", its grader"):
+            for name in FILES:
+                (out / name).unlink(missing_ok=True)
 
 
 def load_scored(folder: Path, scale: str | None = None) -> tuple[Scored, Evaluation]:

@@ -12,9 +12,9 @@ from acinus.datasets.layouts.table import cells_of
 from acinus.datasets.manifest import Sample
 from acinus.datasets.read import Data, read_manifest
 from acinus.errors import SlideError, TableError
-from acinus.models.card import Network
 from acinus.models.classifier import Classifier
 from acinus.models.folder import DEFAULT_MODEL, Model, load_model
+from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.scale import HOW_TO_STATE

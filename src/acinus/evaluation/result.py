@@ -44,7 +44,7 @@ class Part(Record):
     groups: int
     metrics: dict[str, Estimate]
     confusion: list[list[int]]
-    """A row for each label, and a column for each prediction."""
+    """A row for each label, and a column for each prediction. For masks, of pixels."""
 
     @property
     def counts(self) -> list[int]:
@@ -55,7 +55,8 @@ class Evaluation(Part):
     format_version: int = 1
     scale_kind: Kind
     classes: tuple[str, ...]
-    chance: Chance
+    chance: Chance | None
+    """None for masks."""
     centres: dict[str, Part]
     folds: dict[str, Part]
     protocol: Protocol
@@ -94,7 +95,7 @@ def measure(scored: Scored, protocol: Protocol, shuffle: Shuffle = "groups") -> 
             samples=len(own.samples),
             groups=own.group_count,
             metrics=estimates(own, protocol.seed, draws),
-            confusion=cells.tolist(),
+            confusion=(cells if own.pixels is None else own.pixels.sum(axis=0).round()).tolist(),
         )
 
     def parts(name_of: Callable[[Sample], object], draws: int) -> dict[str, Part]:
@@ -110,7 +111,7 @@ def measure(scored: Scored, protocol: Protocol, shuffle: Shuffle = "groups") -> 
         **dict(part(scored)),
         scale_kind=scored.scale.kind,
         classes=scored.scale.classes,
-        chance=against_chance(scored, shuffle, protocol.seed),
+        chance=against_chance(scored, shuffle, protocol.seed) if scored.pixels is None else None,
         centres=parts(lambda sample: sample.centre or "not stated", DRAWS),
         folds=parts(lambda sample: "none" if sample.fold is None else sample.fold, 0),
         protocol=protocol,

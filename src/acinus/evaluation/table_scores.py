@@ -25,6 +25,8 @@ def score_table(
     if data is None and labels.column == predictions.column:
         raise UsageError(f"The labels and the predictions are both the column {labels.column!r}.")
     manifest = check_labelled(check_repeats(chosen_part(labelled(labels, choices), choices)))
+    if "squared_error" in predictions.tallies and not choices.classes:
+        raise UsageError(f"{table} scores masks: name its folder, and give no --scale.")
     predicted = set(filter(None, predictions.values))
     scale = choose_scale(
         {sample.label for sample in manifest.sound if sample.label},

@@ -1,8 +1,8 @@
 """Tables of predictions or labels, from Acinus, another tool or a rater."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from acinus.datasets.layouts.table import GROUP_COLUMNS, mention_unused, samples
 from acinus.datasets.manifest import Manifest
 from acinus.errors import TableError
 from acinus.evaluation.choices import Choices
+from acinus.evaluation.scored import TALLY
 from acinus.files import sha256_of
 from acinus.tables import Row, column_name, read_table, unguarded
 from acinus.units import Floats
@@ -49,6 +50,7 @@ class Answers:
     """Those that have a column of probabilities: all of them, or just one."""
     probabilities: Floats | None = None
     """Samples × `classes`; NaN where a cell is empty."""
+    tallies: Mapping[str, Floats] = field(default_factory=dict)
 
 
 class AnswerTable:
@@ -78,6 +80,8 @@ class AnswerTable:
         column, (classes, found) = self.choices.prediction, self._probabilities()
         used = {self._key, *LABELS, *map(column_name, (column or "").split("+"))}
         used |= {name for name in self.columns if name.startswith("p_") or name == CANCER_SCORE}
+        tallies = self._tallies()
+        used |= set(tallies)
         usual: Sequence[str] = PREDICTIONS
         grades = GRADES[::-1] if self.choices.scale == "scores" else GRADES
         if set(self.columns) >= _FROM_GRADE and not self.alone:
@@ -91,7 +95,13 @@ class AnswerTable:
         chosen = self._choose(column, usual, "--prediction")
         if not self.alone or not column:
             mention_unused(self.rows[0], {*used, chosen})
-        return Answers(self._manifest, chosen, self._values(chosen), classes, found)
+        return Answers(self._manifest, chosen, self._values(chosen), classes, found, tallies)
+
+    def _tallies(self) -> dict[str, Floats]:
+        """What an evaluation wrote beside its predictions."""
+        names = filter(TALLY.fullmatch, self.columns)
+        found = {name: np.array([row.number(name) for row in self.rows], float) for name in names}
+        return found if all(np.isfinite(values).all() for values in found.values()) else {}
 
     def _values(self, column: str) -> list[str | None]:
         label = cache(lambda text: self.names.label(unguarded(text)) or None)

@@ -2,6 +2,7 @@
 
 import re
 
+from acinus.clinical.patterns import CRIBRIFORM
 from acinus.evaluation.scales import Scale
 
 _TITLES = {
@@ -17,6 +18,12 @@ _TITLES = {
     "macro_average_precision": "macro average precision",
     "calibration_error": "calibration error",
     "brier_score": "Brier score",
+    "coverage": "share of grade sets that hold the label",
+    "set_size": "mean size of a grade set",
+    "mean_dice": "mean Dice",
+    "pattern_dice": "mean Dice of the patterns",
+    "mse": "mean squared error",
+    "pixel_accuracy": "pixel accuracy",
     "cancer_auc": "cancer AUC",
     "auc": "AUC for {finding}",
     "average_precision": "average precision for {finding}",
@@ -33,6 +40,7 @@ COARSE = (
 FINE = tuple(name for name in _TITLES if name not in COARSE)
 HEADLINE = ("cancer_auc", "auc", "sensitivity", "specificity", "accuracy", "balanced_accuracy")
 BY_CLASS = {
+    "dice": "Dice",
     "recall": "recall",
     "precision": "precision",
     "f1": "F1",
@@ -55,10 +63,18 @@ def class_title(name: str, scale: Scale) -> str:
 
 
 def all_overall(scale: Scale) -> list[str]:
-    return [*COARSE, *FINE, *(f"recall[{name}]" for name in scale.classes)]
+    return [*COARSE, *FINE, *_of_classes(scale)]
 
 
 def headline(scale: Scale) -> list[str]:
     """The figures that are shown first. Kappa never goes without each class's recall."""
     overall = "qwk" if scale.ordered else "macro_auc"
-    return [*HEADLINE, overall, *(f"recall[{name}]" for name in scale.classes)]
+    if scale.kind == "groups":
+        triage = ["sensitivity_group2", "specificity_group2"]
+        return [overall, *HEADLINE, *triage, "coverage", "set_size", *_of_classes(scale)]
+    own = [f"f1[{scale.finding}]"] * (scale.finding == CRIBRIFORM)
+    return ["mean_dice", "pattern_dice", "mse", *HEADLINE, *own, overall, *_of_classes(scale)]
+
+
+def _of_classes(scale: Scale) -> list[str]:
+    return [f"{kind}[{name}]" for kind in ("recall", "dice") for name in scale.classes]

@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from acinus.analysis.result import Analysis, Status
+from acinus.clinical.findings import Finding
+from acinus.clinical.gleason import groups_in_words
 from acinus.export.style import STYLES
 from acinus.units import Mask, Rgb
 
@@ -43,6 +45,8 @@ def headline(analysis: Analysis) -> str:
             f"Gleason {tumour.gleason_score}, grade group {tumour.grade_group}; "
             f"{tumour.summed_mm:.1f} mm of tumour in {analysis.tissue_mm:.1f} mm"
         )
+    if group := analysis.grade_group:
+        return f"grade group {group}; tumour not outlined in {analysis.tissue_mm:.1f} mm of tissue"
     if analysis.status == Status.GRADED:
         return f"benign; {analysis.tissue_mm:.1f} mm of tissue"
     return analysis.status.replace("_", " ")
@@ -51,6 +55,7 @@ def headline(analysis: Analysis) -> str:
 def with_captions(picture: Image.Image, analysis: Analysis, mpp: float) -> Image.Image:
     width = max(MIN_WIDTH_PX, picture.width)
     review = textwrap.wrap(f"Review: {analysis.message}", width // 11) if analysis.message else []
+    review[:0] = _other_parts(analysis)
     top = _PAD + 78
     below = top + picture.height + _PAD
     page = Image.new("RGB", (width, below + 2 * _PAD + _LINE * (1 + len(review))), "white")
@@ -62,7 +67,7 @@ def with_captions(picture: Image.Image, analysis: Analysis, mpp: float) -> Image
     draw.text((_PAD, _PAD + 38), notice, (90, 90, 95), font(20))
     for y in (top - 1, top + picture.height):
         draw.line((0, y, width, y), (200, 200, 200))
-    _legend(page, draw, below)
+    _legend(page, draw, below, analysis)
     bar_mm = max((mm for mm in _BARS_MM if 1000 * mm / mpp <= 220), default=_BARS_MM[0])
     left = width - _PAD - round(1000 * bar_mm / mpp)
     draw.rectangle((left, below + 9, width - _PAD - 1, below + 15), INK)
@@ -74,16 +79,29 @@ def with_captions(picture: Image.Image, analysis: Analysis, mpp: float) -> Image
     return page
 
 
-def _legend(page: Image.Image, draw: ImageDraw.ImageDraw, top: int) -> None:
+def _other_parts(analysis: Analysis) -> list[str]:
+    said = []
+    if (group := analysis.grader_group) is not None:
+        said.append(f"Slide-level grader: {groups_in_words(group, group)}.")
+    if analysis.cribriform != Finding.NOT_ASSESSED:
+        area = f", {analysis.cribriform_mm2:.2f} mm²" if analysis.cribriform_mm2 else ""
+        said.append(f"Cribriform: {analysis.cribriform}{area}.")
+    return [" ".join(said)] if said else []
+
+
+def _legend(page: Image.Image, draw: ImageDraw.ImageDraw, top: int, analysis: Analysis) -> None:
     left = _PAD
-    for kind in ("gleason3", "gleason4", "gleason5", "spot", "blur"):
-        name = STYLES[kind].name.split(":")[0]
+    mapped = ["gleason3", "gleason4", "gleason5", "spot"] * analysis.patterns_assessed
+    for kind in (*mapped, *["cribriform"] * bool(analysis.cribriform_foci), "blur"):
+        name = STYLES[kind].name.split(":")[0].split(", ")[-1].capitalize()
         if kind == "spot":
             ring(draw, left + 12, top + 12, 11)
         elif kind == "blur":
             swatch = np.full((25, 25, 3), 255, np.uint8)
             hatch(swatch, np.ones((25, 25), bool))
             page.paste(Image.fromarray(swatch), (left, top))
+        elif kind == "cribriform":
+            draw.rectangle((left, top, left + 24, top + 24), None, STYLES[kind].colour, 4)
         else:
             draw.rectangle((left, top, left + 24, top + 24), STYLES[kind].colour)
         draw.text((left + 33, top + 12), name, INK, font(20), "lm")

@@ -17,7 +17,8 @@ def to_geojson(analysis: Analysis) -> dict[str, Any]:
             piece = analysis.pieces[region.piece - 1]
             name = f"Piece {piece.number} ({source})"
             measurements["Length mm"] = piece.length_mm
-            measurements["Tumour mm"] = piece.tumour.summed_mm if piece.tumour else 0
+            if analysis.patterns_assessed:
+                measurements["Tumour mm"] = piece.tumour.summed_mm if piece.tumour else 0
         features.append(_feature(region.kind, name, region.polygons, measurements))
     for spot in analysis.spots:
         measurements = {"Area mm^2": spot.area_mm2, "Confidence": spot.confidence}

@@ -19,6 +19,7 @@ MARGIN_MM = 0.5
 NUMBERED_SPOTS = 12
 RING_PX = 14
 LABELLED_PIECES = 24
+_LINES_PX = {"tissue": 1, "cribriform": 4}
 _LEFT_OUT = {kind.name.lower() for kind in EXCLUDED}
 
 
@@ -29,7 +30,7 @@ def draw_overlay(analysis: Analysis, slide: SlideFacts, picture: Picture) -> Ima
     left_out = [region for region in analysis.regions if region.kind in _LEFT_OUT]
     hatch(view.pixels, view.mask([p for region in left_out for p in region.polygons]))
     for region in analysis.regions:
-        view.trace(region.polygons, STYLES[region.kind].colour, 1 + (region.kind != "tissue"))
+        view.trace(region.polygons, STYLES[region.kind].colour, _LINES_PX.get(region.kind, 2))
     view.trace([p for spot in analysis.spots for p in spot.polygons], STYLES["spot"].colour, 2)
     view.trace([(piece.axis,) for piece in analysis.pieces], (60, 60, 60), 1, closed=False)
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from acinus.analysis.result import Analysis, Status
+from acinus.analysis.result import Analysis
 
 RESULTS_FILE = "results.csv"
 
 
 def result_row(analysis: Analysis) -> dict[str, Any]:
-    tumour, graded = analysis.tumour, analysis.status == Status.GRADED
+    tumour, graded = analysis.tumour, analysis.tumour_mm is not None
+    likely = analysis.grader.likely if analysis.grader else None
     tumours = [piece.tumour for piece in analysis.pieces if piece.tumour]
     longest = max((t.summed_mm for t in tumours), default=0.0)
     worst = max((t.grade_group for t in tumours), default=0)
@@ -29,4 +30,9 @@ def result_row(analysis: Analysis) -> dict[str, Any]:
         "percent_pattern5": tumour.percent(5) if tumour else None,
         "cribriform": str(analysis.cribriform),
         "message": analysis.message,
+        "folder": None,
+        "grader_lowest": likely[0] if likely else None,
+        "grader_highest": likely[1] if likely else None,
+        "cribriform_foci": analysis.cribriform_foci,
+        "cribriform_mm2": analysis.cribriform_mm2,
     }

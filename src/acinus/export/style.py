@@ -16,6 +16,7 @@ STYLES = {
     "gleason3": Style("Gleason 3", (250, 228, 50)),
     "gleason4": Style("Gleason 4", (222, 96, 0)),
     "gleason5": Style("Gleason 5", (10, 50, 170)),
+    "cribriform": Style("Gleason 4, cribriform", (200, 0, 30)),
     "spot": Style("Suspicious spot", (0, 0, 0)),
     "pen": Style("Not scored: pen", (70, 70, 70)),
     "fold": Style("Not scored: fold", (70, 70, 70)),

@@ -1,78 +1,17 @@
 """`model.json`: what a model is, how to run it, what it learnt from and how well it does."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import model_validator
 
-from acinus.clinical.patterns import PATTERNS
-from acinus.errors import ModelError
+from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart
+from acinus.models.features import UNSTATED, Embedding
+from acinus.models.grader import GraderPart
+from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
 from acinus.records import Record
-from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
-from acinus.units import Mpp
 
-
-class MinimumFocus(Record):
-    """What separates tumour that is scored from the model's noise."""
-
-    outline_confidence: float = Field(default=0.5, gt=0, lt=1)
-    """Tissue at or above this cancer probability is outlined, as a focus or a suspicious spot."""
-    merge_um: float = Field(default=100, ge=0, le=1000)
-    """Outlines this close together are one focus."""
-    confidence: float = Field(default=0.8, gt=0, lt=1)
-    area_mm2: float = Field(default=0.04, gt=0, le=0.1)
-    """A focus is scored when this much of it reaches `confidence`."""
-    upgrade_confidence: float = Field(default=0.7, gt=0, lt=1)
-    upgrade_area_mm2: float = Field(default=0.04, gt=0, le=0.1)
-    """The same for a higher pattern in a focus that is mostly of a lower one."""
-    fitted_on: str | None = None
-    """None where these are the defaults."""
-
-
-class Network(Record):
-    """A tile classifier, and the scale and grid that it is run on."""
-
-    backbone: str = Field(default="resnet18.a1_in1k", pattern=r"^[A-Za-z0-9_.]+$")
-    stages: int | None = Field(default=None, ge=1, le=8)
-    """Cut the backbone after this many stages; None keeps it whole."""
-    mpp: Annotated[
-        Annotated[float, Field(ge=FINEST_MPP, le=COARSEST_MPP)] | None,
-        BeforeValidator(lambda value: None if value == "fit" else value),
-    ] = 1.5
-    """None, written "fit" in a recipe, resizes each image to the window whatever its scale."""
-    cut_px: int | None = Field(default=None, ge=32)
-    """An image that holds several squares of this size is cut into them."""
-    window_px: int = Field(default=128, ge=32, le=1024)
-    stride_px: int = Field(default=112, ge=16)
-    stain: Literal["none", "macenko"] = "none"
-    normalise: Literal["backbone", "unit", "tile"] = "backbone"
-    """As the backbone was trained; to between 0 and 1; or each tile to mean 0 and variance 1."""
-
-    @property
-    def scale(self) -> Mpp:
-        if self.mpp is None:
-            raise ModelError(
-                "The model learnt from images of unknown pixel size, so it cannot be run on a "
-                "slide: train it again with --mpp."
-            )
-        return Mpp(self.mpp)
-
-    @model_validator(mode="after")
-    def _windows_leave_no_gaps(self) -> Self:
-        if self.stride_px > self.window_px:
-            raise ValueError("stride_px is larger than window_px, which would skip tissue")
-        return self
-
-
-class PatternsPart(Record):
-    mode: Literal["windows"] = "windows"
-    network: Network
-    classes: tuple[str, ...] = Field(min_length=2)
-    minimum_focus: MinimumFocus = MinimumFocus()
-    weights_sha256: str
-
-    @property
-    def known_patterns(self) -> list[int]:
-        return [pattern for pattern in PATTERNS if f"gleason{pattern}" in self.classes]
+PARTS = ("patterns", "grader", "cribriform")
+DIGEST_CHARS = 12
 
 
 class Figure(Record):
@@ -94,6 +33,8 @@ class Figure(Record):
 class Measurement(Record):
     protocol: str
     figures: tuple[Figure, ...]
+    part: str | None = None
+    """In a model that was built of several: the one that was measured."""
 
 
 class About(Record):
@@ -101,7 +42,7 @@ class About(Record):
 
     name: str = ""
     description: str = ""
-    licence: str = "not stated"
+    licence: str = UNSTATED
     synthetic: bool = False
     credits: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()
@@ -128,15 +69,72 @@ class Training(Record):
     """Hashed patient and slide ids of the training and validation sides, and the ancestors'."""
     seen_files: str = ""
     """Likewise the digests of the files' content, joined end to end."""
+    held_out_ids: tuple[str, ...] = ()
+    """Likewise the ids of the test side."""
     ancestors: tuple[Ancestor, ...] = ()
-    """The models that this one was adapted from, the oldest first."""
+    """The models that this one was adapted from, the oldest first, or was built of."""
     cautions: tuple[str, ...] = ()
     """What was left out of the data, and what its labels rest on."""
 
+    @property
+    def files(self) -> set[str]:
+        starts = range(0, len(self.seen_files), DIGEST_CHARS)
+        return {self.seen_files[start : start + DIGEST_CHARS] for start in starts}
+
+    @property
+    def built(self) -> bool:
+        """Then the settings go by part."""
+        return set(self.settings) <= set(PARTS)
+
 
 class Card(Record):
-    format_version: int = 2
+    format_version: int = 3
     about: About
+    licences: dict[str, str] = {}
+    """Of all that went into the model, by source. `about` has the strictest."""
     patterns: PatternsPart | None = None
+    grader: GraderPart | None = None
+    cribriform: CribriformPart | None = None
     training: Training | None = None
     measurements: tuple[Measurement, ...] = ()
+
+    @model_validator(mode="after")
+    def _keep_the_stain_fit_that_it_learnt_with(self) -> "Card":
+        part = self.patterns
+        if self.format_version < 3 and part and part.network.stain == "macenko":
+            network = part.network.model_copy(update={"stain": "macenko-dense"})
+            return self.model_copy(
+                update={"patterns": part.model_copy(update={"network": network})}
+            )
+        return self
+
+    def embedding_of(self, part: str) -> Embedding | None:
+        if part == "cribriform" and self.cribriform:
+            return self.cribriform.embedding
+        features = self.grader.features if part == "grader" and self.grader else None
+        return features if isinstance(features, Embedding) else None
+
+    @property
+    def embeddings(self) -> list[Embedding]:
+        return [own for part in PARTS if (own := self.embedding_of(part))]
+
+    def files_of(self, part: str) -> dict[str, str]:
+        """The weights' files, each with its SHA-256."""
+        files = {}
+        if part == "patterns" and self.patterns:
+            files[PATTERNS_FILE] = self.patterns.weights_sha256
+        if part == "grader" and self.grader:
+            files |= self.grader.files
+        if part == "cribriform" and self.cribriform:
+            files[CRIBRIFORM_FILE] = self.cribriform.weights_sha256
+        if (embedding := self.embedding_of(part)) and (file := embedding.encoder.file):
+            files[file] = embedding.encoder.weights_sha256
+        return files
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {file: sha256 for part in PARTS for file, sha256 in self.files_of(part).items()}
+
+    def settings_of(self, part: str) -> dict[str, Any]:
+        settings = self.training.settings if self.training else {}
+        return settings.get(part, {}) if self.training and self.training.built else settings

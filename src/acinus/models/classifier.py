@@ -1,16 +1,15 @@
-"""A tile classifier ready to run, whichever runner is behind it."""
+"""A tile classifier or a U-Net ready to run, whichever runner is behind it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from acinus.errors import ModelError
-from acinus.models.card import Network
-from acinus.models.runner import Runner
+from acinus.models.patterns_part import Network
+from acinus.models.runner import CPU_BATCH_PIXELS, Runner, run_checked, tile_inputs
 from acinus.units import Floats, Rgb
-
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**18, 2**22
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,20 @@ class Classifier:
         return max(1, self.batch_pixels // self.network.window_px**2)
 
     def __call__(self, windows: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
-        """Class probabilities of each window. `stains` hold their slides' Macenko matrices."""
-        inputs = {"tiles": np.stack(windows)}
-        if self.network.stain == "macenko":
-            inputs["stain"] = np.array(stains, np.float32)
-        try:
-            found = self.run(inputs)["probabilities"]
-        except Exception as error:  # the runners' errors share no base class
-            raise ModelError(f"The model's network does not fit its card: {error}") from error
-        if found.shape != (len(windows), len(self.classes)) or not np.isfinite(found).all():
-            raise ModelError("The model's network does not give one probability for each class.")
-        return found
+        """Class probabilities of each window. A U-Net's are the mean over its cell."""
+        return self.maps(windows, stains, 1)[:, 0, 0]
+
+    def maps(self, windows: Sequence[Rgb], stains: Sequence[Floats | None], side: int) -> Floats:
+        """Windows × side × side × classes, for the cell in each window's middle."""
+        network, shape = self.network, (len(windows), len(self.classes))
+        inputs = tile_inputs(windows, stains, network.stain)
+        found = run_checked(self.run, inputs, probabilities=shape)["probabilities"]
+        if found.ndim != (4 if network.decoder else 2):
+            raise ModelError("The model's network does not fit its card's mode.")
+        if not network.decoder:
+            return np.broadcast_to(found[:, None, None], (shape[0], side, side, shape[1]))
+        size = found.shape[-1]
+        halo = round(network.halo_px * size / network.window_px)
+        cells = found[..., halo : size - halo, halo : size - halo].transpose(0, 2, 3, 1)
+        method = cv2.INTER_AREA if side < cells.shape[1] else cv2.INTER_LINEAR
+        return np.array([cv2.resize(cell, (side, side), interpolation=method) for cell in cells])

@@ -1,21 +1,27 @@
-"""A model is a folder: `model.json`, and one weights file a part. Nothing in it is pickled."""
+"""A model is a folder: `model.json`, and the weights of its parts. Nothing in it is pickled."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from acinus.clinical.patterns import CLASSES
+from acinus.clinical.patterns import CLASSES, STROMA
 from acinus.errors import ModelError, UsageError
 from acinus.extras import require_train_extra
 from acinus.files import replacing, sha256_of, write_text
-from acinus.models.card import Card, PatternsPart
+from acinus.models.card import Card
 from acinus.models.classifier import Classifier
-from acinus.models.runner import RunnerName
+from acinus.models.cribriform import CRIBRIFORM_FILE
+from acinus.models.embedder import Embedder
+from acinus.models.features import Embedding, ForeignFeatures
+from acinus.models.grader import Grader
+from acinus.models.hub import locate
+from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
+from acinus.models.runner import CPU_BATCH_PIXELS, Runner, RunnerName
 from acinus.records import read_versioned
 
 CARD_FILE = "model.json"
-PATTERNS_FILE = "patterns.onnx"
 HISTORY_FILE = "history.csv"
 SHIPPED = Path(__file__).with_name("shipped")
 DEFAULT_MODEL = "starter"
@@ -26,8 +32,12 @@ class Model:
     folder: Path
     card: Card
     sha256: str
-    """Of the card, which holds the hash of the weights."""
+    """Of the card, which holds the hashes of the weights."""
     runner: RunnerName = "onnx"
+    device: str = "auto"
+    """For whatever PyTorch runs."""
+    unsaved: Mapping[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+    """The weights of a model that is not in its folder yet."""
 
     @property
     def patterns(self) -> PatternsPart:
@@ -35,22 +45,75 @@ class Model:
             raise ModelError(f"The model {self.card.about.name} has no pattern part.")
         return self.card.patterns
 
+    def check_fit_together(self) -> None:
+        """Whether the parts make something that grades a slide."""
+        card = self.card
+        if card.patterns or card.cribriform or not card.grader:
+            classes = self.patterns.classes
+            if "benign" not in classes or not set(classes) <= {*CLASSES, STROMA}:
+                raise ModelError(f"A model of {', '.join(classes)} cannot grade prostate biopsies.")
+            _ = self.patterns.network.scale
+        if card.cribriform and 4 not in self.patterns.known_patterns:
+            raise ModelError("The cribriform part needs a pattern part that knows pattern 4.")
+        if card.grader and isinstance(foreign := card.grader.features, ForeignFeatures):
+            raise ModelError(
+                f"The grader learnt from {foreign}, which Acinus cannot make from a slide. "
+                "It can be evaluated on such features; to grade slides, train it on acinus embed's."
+            )
+
     def check_grades_prostate(self) -> None:
-        classes = self.patterns.classes
-        if "benign" not in classes or not set(classes) <= set(CLASSES):
-            raise ModelError(f"A model of {', '.join(classes)} cannot grade prostate biopsies.")
-        _ = self.patterns.network.scale
+        self.check_fit_together()
+        for encoder in (own.encoder for own in self.card.embeddings if not own.encoder.file):
+            require_train_extra(f"The encoder {encoder.name}")
+            locate(encoder)
+
+    def weights(self, file: str) -> bytes:
+        return self.unsaved.get(file) or (self.folder / file).read_bytes()
 
     @cached_property
     def classifier(self) -> Classifier:
-        weights = (self.folder / PATTERNS_FILE).read_bytes()
-        if self.runner == "torch":
-            from acinus.models.torch_runner import stored_classifier
+        return Classifier(self.patterns.network, self.patterns.classes, *self._run(PATTERNS_FILE))
 
-            return stored_classifier(weights, self.patterns)
+    @cached_property
+    def grader(self) -> Grader:
+        if (part := self.card.grader) is None:
+            raise ModelError(f"The model {self.card.about.name} has no grader part.")
+        return Grader(part.aggregator, part.gate, [self._run(file)[0] for file in part.files])
+
+    @cached_property
+    def cribriform_head(self) -> Runner:
+        return self._run(CRIBRIFORM_FILE)[0]
+
+    def embedder(self, embedding: Embedding) -> Embedder:
+        """Parts that use one encoder share it."""
+        encoder = embedding.encoder
+        if (key := encoder.model_dump_json()) not in self._encoders:
+            if encoder.file:
+                self._encoders[key] = self._run(encoder.file)
+            else:
+                require_train_extra(f"The encoder {encoder.name}")
+                from acinus.models.torch_runner import hub_runner
+
+                self._encoders[key] = hub_runner(encoder, self.device)
+        return Embedder(embedding, *self._encoders[key])
+
+    @cached_property
+    def _encoders(self) -> dict[str, tuple[Runner, int]]:
+        return {}
+
+    def _run(self, file: str) -> tuple[Runner, int]:
+        """The runner of one file, and the pixels of a batch that suits it."""
+        if self.runner == "torch":
+            from acinus.models.torch_runner import stored_runner
+
+            return stored_runner(self.card, file, self.weights(file), self.device)
         from acinus.models.onnx_runner import onnx_runner
 
-        return Classifier(self.patterns.network, self.patterns.classes, onnx_runner(weights))
+        return onnx_runner(self.weights(file), frugal=file.startswith("grader")), CPU_BATCH_PIXELS
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{CARD_FILE}"))
 
 
 def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "onnx") -> Model:
@@ -61,7 +124,7 @@ def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "
         raise UsageError(f"The runner must be onnx or torch, not {runner!r}.")
     if runner == "torch":
         require_train_extra("The torch runner")
-    shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{CARD_FILE}"))
+    shipped = shipped_names()
     folder = SHIPPED / model if model in shipped else Path(model)
     if not (folder / CARD_FILE).is_file():
         raise ModelError(
@@ -69,19 +132,23 @@ def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "
             f"nor a folder with a {CARD_FILE}."
         )
     card = read_versioned(folder / CARD_FILE, Card, ModelError)
-    weights = folder / PATTERNS_FILE
-    if card.patterns and not (
-        weights.is_file() and sha256_of(weights) == card.patterns.weights_sha256
-    ):
-        raise ModelError(f"{weights} is missing or damaged: it does not match {CARD_FILE}.")
+    for file, sha256 in card.files.items():
+        if not ((folder / file).is_file() and sha256_of(folder / file) == sha256):
+            raise ModelError(
+                f"{folder / file} is missing or damaged: it does not match {CARD_FILE}."
+            )
     return Model(folder.resolve(), card, sha256_of(folder / CARD_FILE), runner)
 
 
-def save_model(folder: Path, card: Card, pattern_weights: bytes) -> Model:
+def save_model(folder: Path, card: Card, weights: Mapping[str, bytes]) -> Model:
     """The card goes last: a folder without one is not a model."""
-    assert card.patterns
-    assert card.patterns.weights_sha256 == hashlib.sha256(pattern_weights).hexdigest()
-    with replacing(folder / PATTERNS_FILE) as partial:
-        partial.write_bytes(pattern_weights)
+    for file, sha256 in card.files.items():
+        assert sha256 == digest_of(weights[file])
+        with replacing(folder / file) as partial:
+            partial.write_bytes(weights[file])
     write_text(folder / CARD_FILE, card.model_dump_json(indent=2) + "\n")
     return load_model(folder)
+
+
+def digest_of(weights: bytes) -> str:
+    return hashlib.sha256(weights).hexdigest()

@@ -10,10 +10,12 @@ from acinus.errors import ModelError
 from acinus.models.runner import Arrays, Runner
 
 
-def onnx_runner(weights: bytes) -> Runner:
+def onnx_runner(weights: bytes, *, frugal: bool = False) -> Runner:
+    """`frugal` gives memory back at once, as suits inputs whose size varies widely."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = not frugal
     # Idle threads that spin would take the cores from the threads that decode the slide.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:

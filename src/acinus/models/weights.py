@@ -8,35 +8,31 @@ batch-norm variance can lie outside float16's range.
 import copy
 import logging
 import warnings
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
 from onnxscript import ir, optimizer
+from torch import Tensor, nn
 
 from acinus.errors import ModelError
-from acinus.models.card import Network, PatternsPart
-from acinus.nets.tile_classifier import Probabilities, TileClassifier
 
 _HALF = ":float16"
 MAX_WEIGHTS = 500_000_000
 """The graph passes through one message of 2 GB at most, while still in float32."""
+M = TypeVar("M", bound=nn.Module)
 
 
-def build_classifier(network: Network, classes: int, *, pretrained: bool = False) -> TileClassifier:
-    shape = network.backbone, network.stages, network.window_px, network.normalise
-    return TileClassifier(*shape, classes, pretrained=pretrained)
-
-
-def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
-    if sum(parameter.numel() for parameter in classifier.parameters()) > MAX_WEIGHTS:
-        raise ModelError(f"{network.backbone} is over the limit of {MAX_WEIGHTS:,} weights.")
-    module = Probabilities(copy.deepcopy(classifier)).cpu().eval()
-    inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
-    if network.stain == "macenko":
-        inputs["stain"] = torch.eye(3).repeat(2, 1, 1)
+def export_network(
+    network: nn.Module, inputs: Mapping[str, Tensor], axes: Sequence[dict[int, str]], name: str
+) -> bytes:
+    """`network` returns named tensors, and `axes` name each input's sides that may vary."""
+    if sum(parameter.numel() for parameter in network.parameters()) > MAX_WEIGHTS:
+        raise ModelError(f"{name} is over the limit of {MAX_WEIGHTS:,} weights.")
+    module = copy.deepcopy(network).cpu().eval().requires_grad_(False)
     for layer in module.modules():
         if hasattr(layer, "fused_attn"):  # the exporter fails on it where attention has a bias
             layer.fused_attn = False  # type: ignore[assignment]
@@ -47,16 +43,14 @@ def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
                 module,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=["probabilities"],
-                dynamic_shapes=[{0: "batch"}] * len(inputs),
+                output_names=list(module(**inputs)),
+                dynamic_shapes=list(axes),
                 opset_version=18,
                 optimize=False,  # folding would rename tensors; ONNX Runtime folds on loading
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise ModelError(
-            f"PyTorch cannot store {network.backbone} as ONNX: choose another backbone."
-        ) from error
+        raise ModelError(f"PyTorch cannot store {name} as ONNX: choose another network.") from error
     assert program is not None
     _drop_zero_biases(program.model)
     model = program.model_proto
@@ -65,19 +59,28 @@ def export_classifier(classifier: TileClassifier, network: Network) -> bytes:
     return model.SerializeToString()
 
 
-def load_classifier(weights: bytes, part: PatternsPart) -> TileClassifier:
-    classifier = build_classifier(part.network, len(part.classes))
+def refilled(weights: bytes, network: nn.Module) -> bytes:
+    """The file of a network of the same shape, with this one's values. Much faster than export."""
+    model, state = onnx.load_from_string(weights), network.state_dict()
+    for tensor in model.graph.initializer:
+        if (own := state.get(tensor.name.removesuffix(_HALF))) is not None:
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+            tensor.CopyFrom(numpy_helper.from_array(own.cpu().numpy().astype(dtype), tensor.name))
+    return model.SerializeToString()
+
+
+def load_weights(network: M, weights: bytes) -> M:
     stored = {
         t.name.removesuffix(_HALF): t for t in onnx.load_from_string(weights).graph.initializer
     }
-    for name, tensor in Probabilities(classifier).state_dict().items():
+    for name, tensor in network.state_dict().items():
         if not tensor.is_floating_point():
             continue  # counters that inference never reads
         found = stored.get(name)
         if found is None or found.external_data or tuple(found.dims) != tensor.shape:
-            raise ModelError(f"The model's weights do not fit {part.network.backbone} at {name}.")
+            raise ModelError(f"The model's weights do not fit its card at {name}.")
         tensor.copy_(torch.tensor(numpy_helper.to_array(found)))
-    return classifier
+    return network
 
 
 def _drop_zero_biases(model: ir.Model) -> None:
@@ -92,10 +95,14 @@ def _drop_zero_biases(model: ir.Model) -> None:
 
 def _drop_source_notes(model: onnx.ModelProto) -> None:
     """The exporter records stack traces, and with them the paths on the trainer's machine."""
-    graph = model.graph
-    nodes = [*graph.node, *(node for function in model.functions for node in function.node)]
-    del graph.value_info[:]
-    items: list[Any] = [model, graph, *nodes, *graph.input, *graph.output, *graph.initializer]
+    graphs, nodes = [model.graph], [node for function in model.functions for node in function.node]
+    items: list[Any] = [model, *model.functions]
+    for graph in graphs:  # grows by the bodies of loops
+        del graph.value_info[:]
+        nodes += graph.node
+        graphs += [own.g for node in graph.node for own in node.attribute if own.HasField("g")]
+        items += [graph, *graph.input, *graph.output, *graph.initializer]
+    items += nodes
     for item in items:
         item.ClearField("metadata_props")
         item.ClearField("doc_string")

@@ -22,16 +22,17 @@ def optical_density(pixels: Rgb) -> Floats:
     return -np.log((pixels.astype(np.float32) + 1) / LIGHT)
 
 
-def fit_macenko(tissue: Iterable[Rgb]) -> Floats:
+def fit_macenko(tissue: Iterable[Rgb], kind: str = "macenko") -> Floats:
     """A 3 × 3 matrix M for which `density @ M` is in the target's colours.
 
     Where the pixels are too few, too pale or of one colour, two stains cannot be told apart,
-    and the result is the identity.
+    and the result is the identity. The kind `macenko-dense` leaves pale pixels out of the stains'
+    strengths too, and not only out of their colours.
     """
     unchanged = np.eye(3, dtype=np.float32)
     pooled = np.concatenate([np.empty((0, 3), np.uint8), *(p.reshape(-1, 3) for p in tissue)])
-    density = optical_density(pooled).astype(np.float64)
-    density = density[(density >= MIN_DENSITY).all(axis=1)]
+    every = optical_density(pooled).astype(np.float64)
+    density = every[(every >= MIN_DENSITY).all(axis=1)]
     if len(density) < MIN_PIXELS:
         return unchanged
     plane = np.linalg.eigh(np.cov(density.T))[1][:, [2, 1]]
@@ -43,6 +44,6 @@ def fit_macenko(tissue: Iterable[Rgb]) -> Floats:
     stains = np.column_stack([np.cos(angles), np.sin(angles)]) @ plane.T
     stains = stains[np.argsort(-stains[:, 0])]  # haematoxylin absorbs more red
     unmix = np.linalg.pinv(stains)
-    strengths = np.percentile(density @ unmix, 99, axis=0)
+    strengths = np.percentile((every if kind == "macenko" else density) @ unmix, 99, axis=0)
     gains = TARGET_STRENGTHS / np.maximum(strengths, TARGET_STRENGTHS / MAX_GAIN)
     return (unmix * gains @ TARGET_STAINS).astype(np.float32)

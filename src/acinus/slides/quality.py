@@ -55,6 +55,12 @@ def _darker(stain: Floats, inside: Mask, beside: Mask) -> bool:
     return bool(np.median(stain[inside]) > FOLD_DARKENING * np.median(stain[beside]))
 
 
+def laplacian_variance(tile: Rgb) -> float:
+    """The usual measure of focus, and the artefact gate's. It falls with the contrast too."""
+    edges = cv2.Laplacian(cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY), cv2.CV_16S)
+    return float(cv2.meanStdDev(edges)[1].item() ** 2)
+
+
 def sharpness(tile: Rgb, mpp: float) -> float:
     """Detail of 1.5 to 3 µm against detail of 3 to 6 µm. A ratio, so pale tissue is not blurred."""
     if mpp < SHARPNESS_MPP:

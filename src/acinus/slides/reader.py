@@ -1,7 +1,7 @@
 """Cutting many rectangles out of a slide, decoding each stored tile once, in threads."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -28,39 +28,55 @@ class Region:
     """Where the file could not be decoded, if anywhere. Those pixels are grey, never glass."""
 
 
+_Decoding = dict[tuple[int, int], Future[Region]]
+
+
 def read_regions(
     source: Source, plan: ReadPlan, corners: Floats | Ints
 ) -> Iterator[tuple[int, Region]]:
-    """Yield each corner's position in `corners` (x, y in slide pixels) with its region.
+    """Yield each corner's position in `corners` (x, y in slide pixels) with its region."""
+    return ((index, region) for _, index, region in read_together(source, [(plan, corners)]))
 
-    The order is one sweep across the slide, so only a band of stored tiles is ever held.
+
+def read_together(
+    source: Source, reads: Sequence[tuple[ReadPlan, Floats | Ints]]
+) -> Iterator[tuple[int, int, Region]]:
+    """Yield a read's position in `reads`, a corner's position in that read, and its region.
+
+    The order is one sweep across the slide, so only a band of stored tiles is ever held, and reads
+    of one level share them.
     """
-    cutter = _Cutter(source, plan)
-    starts = cutter.starts(corners)
-    level = source.levels[plan.level]
+    cutters = [_Cutter(source, plan) for plan, _ in reads]
+    starts = [cutter.starts(corners) for cutter, (_, corners) in zip(cutters, reads, strict=True)]
+    owners = [(read, index) for read, own in enumerate(starts) for index in range(len(own))]
+    places = np.concatenate([s * c.plan.downsample for s, c in zip(starts, cutters, strict=True)])
+    level = source.levels[reads[0][0].level]
     axis = int(level.width * level.tile_height <= level.height * level.tile_width)
-    band: dict[int, dict[tuple[int, int], Future[Region]]] = defaultdict(dict)
-    waiting: deque[tuple[int, Future[Region]]] = deque()
-    ahead = np.clip(_READ_AHEAD_PIXELS // np.prod(plan.decoded_size), THREADS, 64)
+    bands: dict[tuple[int, int], dict[int, _Decoding]] = defaultdict(lambda: defaultdict(dict))
+    waiting: deque[tuple[int, int, Future[Region]]] = deque()
+    largest = max(np.prod(plan.decoded_size) for plan, _ in reads)
+    ahead = np.clip(_READ_AHEAD_PIXELS // largest, THREADS, 64)
 
-    def cut(start: list[int], stored: dict[tuple[int, int], Future[Region]]) -> Region:
+    def cut(cutter: _Cutter, start: list[int], stored: _Decoding) -> Region:
         # These were queued earlier, so they are already running or done.
         return cutter.cut(start, {place: tile.result() for place, tile in stored.items()})
 
     with ThreadPoolExecutor(THREADS) as pool:
-        for index in np.lexsort((starts[:, 1 - axis], starts[:, axis])).tolist():
-            start, stored = starts[index].tolist(), {}
+        for turn in np.lexsort((places[:, 1 - axis], places[:, axis])).tolist():
+            read, index = owners[turn]
+            cutter, start, stored = cutters[read], starts[read][index].tolist(), {}
+            band = bands[cutter.plan.level, cutter.plan.reduction]
             for line in [line for line in band if line < start[axis] // cutter.tile[axis]]:
                 del band[line]
             for place in cutter.places(start):
                 if place not in band[place[axis]]:
                     band[place[axis]][place] = pool.submit(cutter.decode, place)
                 stored[place] = band[place[axis]][place]
-            waiting.append((index, pool.submit(cut, start, stored)))
+            waiting.append((read, index, pool.submit(cut, cutter, start, stored)))
             if len(waiting) > ahead:
-                first, region = waiting.popleft()
-                yield first, region.result()
-        yield from ((index, region.result()) for index, region in waiting)
+                read, index, region = waiting.popleft()
+                yield read, index, region.result()
+        yield from ((read, index, region.result()) for read, index, region in waiting)
 
 
 def read_region(source: Source, plan: ReadPlan, corner: Ints) -> Region:

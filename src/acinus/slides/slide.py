@@ -1,7 +1,7 @@
 """An open slide with a known pixel size, read at any scale."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,7 @@ from acinus.slides.discover import slides_under
 from acinus.slides.formats import open_source
 from acinus.slides.plain_image import MAX_WHOLE_PIXELS
 from acinus.slides.plan import ReadPlan, plan_read
-from acinus.slides.reader import Region, read_region, read_regions
+from acinus.slides.reader import Region, read_region, read_regions, read_together
 from acinus.slides.scale import HOW_TO_STATE, recorded_mpp, stated_mpp, upsampling
 from acinus.slides.source import Source
 from acinus.units import Floats, Ints, Mpp, Rgb, SlidePixels, TilePixels
@@ -68,6 +68,13 @@ class Slide:
     ) -> Iterator[tuple[int, Region]]:
         """Yield (position in `corners`, region) for many squares, in the order that reads best."""
         return read_regions(self.source, self._plan(mpp, size, size), corners)
+
+    def read_together(
+        self, reads: Sequence[tuple[Floats | Ints, TilePixels, Mpp]]
+    ) -> Iterator[tuple[int, int, Region]]:
+        """As `read_tiles` for several sizes or scales in one sweep. Each comes with its read."""
+        plans = [(self._plan(mpp, size, size), corners) for corners, size, mpp in reads]
+        return read_together(self.source, plans)
 
     def read_whole(self, mpp: Mpp, progress: Progress = silent) -> Region:
         """The whole slide, in blocks, so that a file without a pyramid takes no more memory."""

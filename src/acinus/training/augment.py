@@ -9,7 +9,7 @@ from numpy.random import Generator
 from acinus.slides.macenko import TARGET_STAINS
 from acinus.slides.pixels import DENSITY
 from acinus.training.recipe import Augmentation
-from acinus.units import Rgb
+from acinus.units import Bytes, Floats, Ints, Rgb
 
 _STAINS = np.vstack([TARGET_STAINS, np.cross(*TARGET_STAINS)])
 _STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
@@ -17,7 +17,19 @@ _UNMIX = np.linalg.inv(_STAINS)
 
 
 def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
-    view = _turn_and_crop(image, size, settings, rng)
+    return _spoilt(_warped(image, _turn(image, size, settings, rng), size), settings, rng)
+
+
+def augment_pair(
+    image: Rgb, labels: Bytes, size: int, settings: Augmentation, rng: Generator, aim: Ints | None
+) -> tuple[Rgb, Bytes]:
+    """An image with its pixels' labels. The view keeps the row and column `aim` in sight."""
+    turn = _turn(image, size, settings, rng, aim)
+    view = _spoilt(_warped(image, turn, size), settings.model_copy(update={"edges": 0}), rng)
+    return view, _warped(labels, turn, size, nearest=True)
+
+
+def _spoilt(view: Rgb, settings: Augmentation, rng: Generator) -> Rgb:
     if settings.stain:
         view = _recolour(view, settings.stain, rng)
     if rng.random() < settings.edges:
@@ -33,9 +45,13 @@ def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rg
     return view
 
 
-def _turn_and_crop(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
+def _turn(
+    image: Rgb, size: int, settings: Augmentation, rng: Generator, aim: Ints | None = None
+) -> Floats:
     """Half the turns are by right angles. Without zoom, those move pixels and change none."""
     flip, quarters, odd, angle, zoom, *place = rng.random(7).tolist()
+    if aim is not None:
+        place = (aim / image.shape[:2])[::-1].tolist()
     scale = (1 + settings.zoom) ** (2 * zoom - 1)
     angle = math.pi / 2 * (int(4 * quarters) + (angle - 0.5) * (odd < 0.5)) * settings.turns
     cos, sin, mirror = (
@@ -47,7 +63,11 @@ def _turn_and_crop(image: Rgb, size: int, settings: Augmentation, rng: Generator
     for row, side, share in zip(turn, image.shape[1::-1], place, strict=True):
         corner = round((side - size) / 2 + max(side - size / scale, 0) * (share - 0.5))
         row[2] = corner + (size - 1) / 2 * (1 - row[0] - row[1])
-    exact = scale == 1 and abs(cos * sin) < 1e-9
+    return turn
+
+
+def _warped(image: Bytes, turn: Floats, size: int, *, nearest: bool = False) -> Bytes:
+    exact = nearest or np.abs(turn - turn.round()).max() < 1e-9
     # Cubic, since linear interpolation would make training tiles softer than a slide's.
     flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if exact else cv2.INTER_CUBIC)
     return cv2.warpAffine(image, turn, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT)

@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 
 from acinus.errors import UsageError
 from acinus.files import replacing
+from acinus.records import differences
 from acinus.wording import some
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -79,7 +80,7 @@ def stored_settings(path: Path) -> dict[str, Any] | None:
 
 def refuse_changes(run: Path, old: Any, new: Any, defaults: Any) -> None:
     """A setting that is newer than the run had its default there."""
-    if changes := _changes(old, new, defaults):
+    if changes := differences(old, new, defaults):
         raise UsageError(
             f"{run} was started with other settings ({some(changes, 4)}): "
             "restore them to resume, or choose another --out."
@@ -96,11 +97,3 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield file, notes
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is damaged: remove it to start again.") from error
-
-
-def _changes(old: Any, new: Any, usual: Any, name: str = "") -> list[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        old = (usual or {}) | old
-        pairs = ((old.get(k), new.get(k), (usual or {}).get(k), f"{name}.{k}") for k in old | new)
-        return [change for pair in pairs for change in _changes(*pair)]
-    return [] if old == new else [f"{name[1:]} was {old}, and is now {new}"]

@@ -14,8 +14,8 @@ from acinus.clinical.patterns import PATTERNS
 from acinus.datasets.layouts.table import graded, sample_of
 from acinus.datasets.manifest import Sample
 from acinus.errors import SlideError, TableError
-from acinus.models.card import MinimumFocus
 from acinus.models.classifier import Classifier
+from acinus.models.patterns_part import MinimumFocus
 from acinus.progress import Progress
 from acinus.slides.slide import open_slide
 from acinus.slides.tissue import find_tissue
@@ -80,6 +80,7 @@ def fit_minimum_focus(
     cancers = [slide for slide in slides if slide.group]
     # One cell must never be enough to upgrade, unless a cell is over the largest minimum allowed.
     cell_mm2 = (classifier.network.stride_px * classifier.network.scale / 1000) ** 2
+    cell_mm2 *= not classifier.network.decoder
     areas = [area for area in AREAS_MM2 if area > cell_mm2] or [max(AREAS_MM2)]
     rules = [
         rule.model_copy(update={"upgrade_confidence": confidence, "upgrade_area_mm2": area})

@@ -3,16 +3,19 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from acinus.datasets.slide_labels import Tiling
 from acinus.datasets.splits import SplitSettings
 from acinus.errors import UsageError
 from acinus.files import read_text
-from acinus.models.card import About, Network
+from acinus.models.card import About, Card
+from acinus.models.grader import Aggregator, Loss
+from acinus.models.patterns_part import Network
 from acinus.records import Record, explain
+from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
 
 RECIPES = Path(__file__).with_name("recipes")
 DEFAULT_RECIPE = "default"
@@ -43,26 +46,111 @@ class Augmentation(Record):
     """The chance that glass or ink covers one side, as at the edge of a core."""
 
 
-class TileRecipe(Record):
+class Recipe(Record):
+    FOLDER: ClassVar[str] = ""
+    """Of the shipped recipes of this kind."""
+    PART: ClassVar[str] = "patterns"
     about: About = About()
+    split: SplitSettings = SplitSettings()
+    schedule: Schedule = Schedule()
+
+    @classmethod
+    def kept_from(cls, card: Card) -> Fields:
+        """The settings, by their dotted names, that adapting a model cannot change."""
+        raise NotImplementedError
+
+
+class PixelRecipe(Recipe):
+    DENSE: ClassVar[bool] = False
     network: Network = Network()
     classes: Literal["prostate", "any"] = "prostate"
     """With prostate, a label that is not benign tissue or a Gleason pattern is a fault."""
     pretrained: bool = True
     """Start from the backbone's published weights, downloaded from huggingface.co."""
+    augmentation: Augmentation = Augmentation()
+
+    @model_validator(mode="after")
+    def _decoder_fits_the_task(self) -> Self:
+        if bool(self.network.decoder) != self.DENSE:
+            raise ValueError("network.decoder: a segmenter needs one, and a classifier has none")
+        return self
+
+    @classmethod
+    def kept_from(cls, card: Card) -> Fields:
+        assert card.patterns
+        if bool(card.patterns.network.decoder) != cls.DENSE:
+            kind, task = ("tile classifier", "tiles") if cls.DENSE else ("U-Net", "segmenter")
+            raise UsageError(f"{card.about.name} is a {kind}: adapt it with acinus train {task}.")
+        return {f"network.{name}": value for name, value in card.patterns.network}
+
+
+class TileRecipe(PixelRecipe):
     balance: float = Field(default=0.5, ge=0, le=1)
     """0 draws each tile once an epoch; 1 draws each class, and each slide in it, equally often."""
     label_smoothing: float = Field(default=0.02, ge=0, lt=1)
     tiling: Tiling = Tiling()
-    split: SplitSettings = SplitSettings()
-    schedule: Schedule = Schedule()
-    augmentation: Augmentation = Augmentation()
 
 
-def read_recipe(recipe: str | Path) -> Fields:
+class SegmenterRecipe(PixelRecipe):
+    FOLDER, DENSE = "segmenter", True
+    quota: float = Field(default=0.125, ge=0, le=0.5)
+    """The share of every batch that is kept for tiles of each class. 0 draws by area alone."""
+    exhaustive: bool = False
+    """Take unmarked tissue as benign, where a row does not say."""
+    stroma: bool = False
+    """Tell stroma from benign glands, where the masks do."""
+
+
+class GraderRecipe(Recipe):
+    FOLDER = PART = "grader"
+    aggregator: Aggregator = Aggregator()
+    loss: Loss = "coral"
+    gate: bool = False
+    bags: Literal["specimen", "slide"] = "specimen"
+    """With specimen, slides that name the same one form one bag."""
+    seeds: int = Field(default=1, ge=1, le=20)
+    """The members of the ensemble."""
+    dropout: float = Field(default=0.25, ge=0, lt=1)
+    tile_dropout: float = Field(default=0.2, ge=0, lt=1)
+    max_tiles: int = Field(default=4096, ge=1)
+    """The most tiles of a bag in one step of training. Grading always takes them all."""
+    coverage: float = Field(default=0.9, ge=0.5, lt=1)
+
+    @classmethod
+    def kept_from(cls, card: Card) -> Fields:
+        part = card.grader
+        assert part
+        own = {"loss": part.loss, "gate": part.gate is not None, "seeds": len(part.files)}
+        return own | {f"aggregator.{name}": value for name, value in part.aggregator}
+
+
+class CribriformRecipe(Recipe):
+    FOLDER = PART = "cribriform"
+    encoder: str = "phikon"
+    tile_px: int | None = Field(default=None, ge=16, le=8192)
+    mpp: float | None = Field(default=None, ge=FINEST_MPP, le=COARSEST_MPP)
+    """With `tile_px`: where None, a model as encoder has its own, and any other SICAPv2's."""
+    hidden: int = Field(default=256, ge=1, le=8192)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    min_share: float = Field(default=0.1, gt=0, le=1)
+    """A tile of a slide is used when this much of it is pattern 4."""
+
+    @classmethod
+    def kept_from(cls, card: Card) -> Fields:
+        part = card.cribriform
+        assert part
+        own = part.embedding
+        sizes = {"tile_px": own.tile_px, "mpp": own.mpp, "hidden": part.hidden}
+        return sizes | {"encoder": own.encoder.name}
+
+
+R = TypeVar("R", bound=Recipe)
+
+
+def read_recipe(recipe: str | Path, folder: str = "") -> Fields:
     """What a shipped recipe of this name, or a file, states."""
-    names = sorted(path.stem for path in RECIPES.glob("*.toml"))
-    path = RECIPES / f"{recipe}.toml" if recipe in names else Path(recipe)
+    names = sorted(path.stem for path in (RECIPES / folder).glob("*.toml"))
+    path = RECIPES / folder / f"{recipe}.toml" if recipe in names else Path(recipe)
     if not path.is_file():
         raise UsageError(f"{recipe} is neither a shipped recipe ({', '.join(names)}) nor a file.")
     try:
@@ -83,9 +171,9 @@ def overlaid(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
     return fields
 
 
-def checked(fields: Fields, recipe: object = None) -> TileRecipe:
+def checked(kind: type[R], fields: Fields, recipe: object = None) -> R:
     try:
-        return TileRecipe.model_validate(fields)
+        return kind.model_validate(fields)
     except ValueError as error:
         where = f"The recipe {recipe}, with the options given," if recipe else "The recipe"
         raise UsageError(f"{where} is wrong at {explain(error)}.") from error

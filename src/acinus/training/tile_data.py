@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,15 +16,13 @@ from acinus.datasets.manifest import Fault, Manifest, Sample
 from acinus.datasets.tiling import basis_notes, cut_images, cut_slides
 from acinus.errors import SlideError, TableError, UsageError
 from acinus.evaluation.scales import CLINICAL, MAX_CLASSES, Scale
-from acinus.models.card import Network
+from acinus.models.patterns_part import Network
 from acinus.progress import Progress
 from acinus.slides.plain_image import image_size
 from acinus.slides.scale import MAX_UPSAMPLING, believable
 from acinus.training.recipe import TileRecipe
 from acinus.wording import some
 
-KEPT_GB = 2.0
-"""Decoded tiles stay in memory up to this. The rest are read from their files at each use."""
 _SIZE_SAMPLE = 500
 
 
@@ -50,7 +47,7 @@ def prepare_tiles(
     progress: Progress,
 ) -> TileData:
     network = plan.network
-    if network.stain == "macenko" and sipakmed.LAYOUT in manifest.layout:
+    if network.stain != "none" and sipakmed.LAYOUT in manifest.layout:
         raise UsageError("SIPaKMeD is Papanicolaou-stained, and Macenko is for H&E alone.")
     manifest = check_files(check_repeats(manifest))
     rule = rule_for(network, plan.tiling, class_map)
@@ -68,10 +65,6 @@ def prepare_tiles(
     scale = _scale(manifest, plan)
     labels = {sample.label for sample in manifest.samples}
     return TileData(manifest, images, tuple(c for c in scale.classes if c in labels), scale)
-
-
-def class_counts(samples: Sequence[Sample]) -> dict[str, int]:
-    return dict(sorted(Counter(str(sample.label) for sample in samples).items()))
 
 
 def _fitted_mpp(samples: Sequence[Sample], network: Network) -> float | None:

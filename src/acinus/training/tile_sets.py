@@ -12,17 +12,16 @@ import cv2
 from acinus.datasets.contents import with_digests
 from acinus.datasets.faults import UNUSABLE, check_files, check_repeats, settle
 from acinus.datasets.images import Images, rule_for
-from acinus.datasets.layouts.table import COLUMNS, write_manifest
+from acinus.datasets.layouts.table import check_own_manifest, write_manifest
 from acinus.datasets.manifest import FOLDER_TABLE, Fault, Manifest, Sample
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.tiling import basis_notes, cut_images, cut_slides
 from acinus.errors import SlideError, UsageError
 from acinus.files import replacing
-from acinus.models.card import Network
+from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
-from acinus.tables import check_replaceable
 from acinus.threads import in_order
-from acinus.training.recipe import checked, overlaid, read_recipe
+from acinus.training.recipe import TileRecipe, checked, overlaid, read_recipe
 from acinus.units import Mpp, Rgb
 
 IMAGE_FOLDER = "images"
@@ -50,7 +49,7 @@ def make_tiles(
     table = out / FOLDER_TABLE
     if any(Path(source).resolve() in (out.resolve(), table.resolve()) for source in sources):
         raise UsageError(f"A {FOLDER_TABLE} in {out} would take the data's place: change --out.")
-    check_replaceable(table, COLUMNS)
+    check_own_manifest(table)
     options = {
         "network.window_px": size,
         "network.stride_px": 16,
@@ -60,7 +59,9 @@ def make_tiles(
         "schedule.seed": seed,
     }
     changes = {name: value for name, value in options.items() if value is not None}
-    plan = checked(overlaid(read_recipe(recipe) if recipe else _WITHOUT_RECIPE, changes), recipe)
+    plan = checked(
+        TileRecipe, overlaid(read_recipe(recipe) if recipe else _WITHOUT_RECIPE, changes), recipe
+    )
     rule = rule_for(plan.network, plan.tiling, class_map)
 
     manifest = check_files(check_repeats(read_manifest(data, mpp=mpp, class_map=class_map)))

@@ -52,6 +52,7 @@ def read(folder: Path) -> Manifest:
                 split=side,
                 fold=fold,
                 mask=masks.get(name.rpartition(".")[0], [None])[-1],  # PNG sorts after JPEG
+                exhaustive=True,
                 cribriform=cribriform.get(name),
                 origin=row.origin,
             )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -16,24 +16,28 @@ from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample, Square
 from acinus.errors import TableError
 from acinus.files import sha256_of
 from acinus.slides.scale import row_mpp
-from acinus.tables import Row, read_table, write_table
+from acinus.tables import Row, check_replaceable, read_table, write_table
 from acinus.wording import some
 
 GROUP_COLUMNS = ("grade_group", "isup_grade")
 COLUMNS = (
     *("path", "label", "mpp", "x", "y", "side_px", "slide", "patient", "centre", "split", "fold"),
     *("duplicate_group", "annotations", "mask", "exhaustive", "gleason_score", "grade_group"),
-    *("cribriform", "basis", "source_digest"),
+    *("cribriform", "basis", "source_digest", "specimen", "features"),
 )
 _OTHER_NAMES = {
     *("slide_id", "slideid", "patient_id", "patientid", "data_provider", "kfold", "annotation"),
-    *("isup_grade", "specimen"),
+    *("isup_grade", "specimen_id"),
 }
 MAX_COORDINATE = 10**8
 
 
 def read_user_table(table: Path) -> Manifest:
-    rows, samples, faults = read_table(table), [], []
+    return manifest_of(read_table(table))
+
+
+def manifest_of(rows: Sequence[Row]) -> Manifest:
+    samples, faults = [], []
     mention_unused(rows[0])
     for row, sample in zip(rows, samples_of(rows), strict=True):
         try:
@@ -46,7 +50,7 @@ def read_user_table(table: Path) -> Manifest:
                 faults.append(Fault("Unclear grade", sample, cause))
         samples.append(sample)
     faults = [replace(fault, serious=not fault.sample.label) for fault in faults]
-    return Manifest(tuple(samples), (sha256_of(table),), "table", tuple(faults))
+    return Manifest(tuple(samples), (sha256_of(rows[0].table),), "table", tuple(faults))
 
 
 def unused_columns(row: Row) -> list[str]:
@@ -96,6 +100,8 @@ def sample_of(row: Row) -> Sample:
         cribriform=cribriform,
         basis=row.text("basis"),
         source_digest=row.text("source_digest"),
+        specimen=_id(row, "specimen"),
+        features=row.file("features") if row.text("features") else None,
         origin=row.origin,
     )
 
@@ -136,6 +142,11 @@ def graded(sample: Sample, row: Row) -> tuple[Sample, str | None]:
     return replace(sample, grade_group=group), conflict
 
 
+def check_own_manifest(table: Path) -> None:
+    """Only what `write_manifest` wrote may be written over. Its last columns have grown."""
+    check_replaceable(table, COLUMNS[: COLUMNS.index("specimen")], rb"(,specimen,features)?")
+
+
 def write_manifest(table: Path, samples: Iterable[Sample]) -> None:
     """Files are named from the table's folder, so that the two can be moved together."""
     home = table.parent.resolve()
@@ -151,7 +162,7 @@ def write_manifest(table: Path, samples: Iterable[Sample]) -> None:
     rows = []
     for s in samples:
         files = {"path": named(s.file), "annotations": named(s.annotations), "mask": named(s.mask)}
-        rows.append(cells_of(s) | files)
+        rows.append(cells_of(s) | files | {"features": named(s.features)})
     write_table(table, COLUMNS, rows)
 
 

@@ -1,5 +1,6 @@
-"""Cohorts of phantoms, as the tables that `acinus train tiles` takes."""
+"""Cohorts of phantoms, as the tables that `acinus train` takes."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from PIL import Image
 from acinus.clinical.patterns import CLASSES
 from acinus.datasets.manifest import FOLDER_TABLE
 from acinus.datasets.phantom.cases import random_phantom
-from acinus.datasets.phantom.geometry import GROWTHS, PATTERN_OF
+from acinus.datasets.phantom.geometry import GROWTHS, PATTERN_OF, Phantom
 from acinus.datasets.phantom.painter import Painter
 from acinus.datasets.phantom.slides import write_phantom
+from acinus.files import write_text
 from acinus.tables import write_table
+from acinus.threads import in_order
 
 TILE_PX = 160
 _TRUTH_MPP = 4
@@ -37,16 +40,35 @@ def write_tile_set(folder: Path, seeds: Iterable[int], per_slide: int = 60) -> P
 
 
 def write_slide_set(folder: Path, seeds: Iterable[int]) -> Path:
-    rows = []
-    for seed in seeds:
-        phantom = random_phantom(seed)
-        rows.append(
-            {
-                "path": write_phantom(phantom, folder / f"phantom-{seed}.tiff").name,
-                "patient": f"phantom-{seed}",
-                "gleason_score": str(phantom.score or "benign"),
-                "tumour_mm": round(phantom.tumour_mm, 3),
-            }
-        )
+    """Slides with their grades, and with the outline of all that grows in them."""
+
+    def draw(seed: int) -> dict[str, object]:
+        phantom, name = random_phantom(seed), f"phantom-{seed}"
+        write_text(folder / f"{name}.geojson", json.dumps(_outlines(phantom)))
+        return {
+            "path": write_phantom(phantom, folder / f"{name}.tiff").name,
+            "annotations": f"{name}.geojson",
+            "patient": name,
+            "gleason_score": str(phantom.score or "benign"),
+            "tumour_mm": round(phantom.tumour_mm, 3),
+        }
+
+    rows = list(in_order(draw, seeds))
     write_table(folder / "slides.csv", list(rows[0]), rows)
     return folder / "slides.csv"
+
+
+def _outlines(phantom: Phantom) -> list[dict[str, object]]:
+    """As QuPath features, in pixels of 1 µm."""
+    return [
+        {
+            "type": "Feature",
+            "geometry": {
+                "type": "Polygon",
+                "coordinates": [placed.outline(own.start_mm, own.end_mm).round(1).tolist()],
+            },
+            "properties": {"classification": {"name": own.growth}},
+        }
+        for placed in phantom.placed
+        for own in placed.core.stretches()
+    ]

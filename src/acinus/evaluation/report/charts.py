@@ -22,6 +22,9 @@ SIDE = 300
 COLOURS = ("#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31", "#777777")
 BLACK = "#111111"
 _LEARNT = {
+    "validation_qwk": "quadratic weighted kappa",
+    "validation_mean_dice": "mean Dice",
+    "validation_auc": "AUC",
     "validation_cancer_auc": "cancer AUC",
     "validation_balanced_accuracy": "balanced accuracy",
 }
@@ -139,7 +142,7 @@ def learning_charts(run: Path | None) -> list[Chart]:
     values = np.concatenate([line.y for line in losses])
     highest = _round_end(max(1e-3, min(values.max(), 3 * float(np.percentile(values, 90)))))
     caption = "Solid on the training side, and dashed on the validation side."
-    charts = [Chart("Loss", "Epoch", "Cross-entropy", losses, epochs, highest, caption=caption)]
+    charts = [Chart("Loss", "Epoch", "", losses, epochs, highest, caption=caption)]
     if gains:
         caption = "Validation samples come from the training side, and are never those scored."
         charts.append(

@@ -40,8 +40,9 @@ def worst_errors(scored: Scored) -> list[Mistake]:
         name = PurePosixPath(sample.path.replace("\\", "/")).name
         picture = None
         with suppress(SlideError):
-            pixels = picture_of(sample, PICTURE_PX)
-            shrink = max(1, max(pixels.shape[:2]) / PICTURE_PX)
+            own = scored.pictures.get(row)
+            pixels = picture_of(sample, PICTURE_PX) if own is None else own
+            shrink = max(1, max(pixels.shape[:2]) / PICTURE_PX) if own is None else 1
             pixels = resize(pixels, *(max(1, round(side / shrink)) for side in pixels.shape[1::-1]))
             jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 82, colorsubsampling="420")
             picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
@@ -54,7 +55,8 @@ def worst_errors(scored: Scored) -> list[Mistake]:
             picture=picture,
         )
 
-    return list(in_order(mistake, worst_rows(scored)))
+    rows = worst_rows(scored) if scored.pixels is None else list(scored.pictures)[:MOST_SHOWN]
+    return list(in_order(mistake, rows))
 
 
 def worst_rows(scored: Scored) -> list[int]:

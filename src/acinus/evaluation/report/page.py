@@ -24,6 +24,7 @@ def render_report(evaluation: Evaluation, scored: Scored, run: Path | None) -> s
         "report.html",
         evaluation.scale,
         evaluation=evaluation,
+        masks=scored.pixels is not None,
         curves=[*charts.ranking_charts(evaluation, scored), *charts.calibration_charts(scored)],
         learning=charts.learning_charts(run),
         errors=int((scored.truth != scored.called).sum()),

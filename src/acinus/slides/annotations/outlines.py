@@ -11,7 +11,7 @@ import shapely
 from shapely import Geometry
 
 from acinus.clinical.class_map import IGNORE, SKIP, ClassMap
-from acinus.clinical.patterns import CANCERS
+from acinus.clinical.patterns import CANCERS, CRIBRIFORM, names_cribriform
 from acinus.errors import AnnotationError
 from acinus.files import read_text
 from acinus.slides.annotations.asap import read_asap
@@ -40,12 +40,20 @@ def read_annotations(
     path: str | Path,
     class_map: Mapping[str, str] | None = None,
     origin: tuple[int, int] = (0, 0),
+    *,
+    cribriform: bool = False,
 ) -> Annotations:
-    """Read ImageScope XML, ASAP XML or QuPath GeoJSON. `origin` is the slide's."""
+    """Read ImageScope XML, ASAP XML or QuPath GeoJSON. `origin` is the slide's.
+
+    What is named cribriform is pattern 4, unless `cribriform` asks for it as a class.
+    """
     drawing, names = read_drawing(Path(path)), ClassMap(class_map)
     by_class, unknown = defaultdict(list), {}
     for shape in drawing.shapes:
-        if found := _class_of(shape, names):
+        found = _class_of(shape, names)
+        if found in (None, "gleason4") and any(map(names_cribriform, shape.names)):
+            found = CRIBRIFORM if cribriform else "gleason4"
+        if found:
             by_class[found].append(shape.area)
         else:
             first, *others = shape.names or [UNNAMED]
@@ -105,5 +113,5 @@ def _class_of(shape: Shape, names: ClassMap) -> str | None:
 
 def _precedence(name: str) -> tuple[int, str]:
     """Where areas overlap, what is to be ignored wins, then the higher pattern. Benign is last."""
-    ranked = [IGNORE, *CANCERS]
+    ranked = [IGNORE, CANCERS[0], CRIBRIFORM, *CANCERS[1:]]
     return (ranked.index(name) if name in ranked else len(ranked) + (name == "benign")), name

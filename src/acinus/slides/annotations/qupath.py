@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
+from acinus.clinical.patterns import names_cribriform
 from acinus.slides.annotations.shapes import Drawing, enclosed
 
 _NOT_AREAS = {
@@ -57,11 +58,12 @@ def _areas(geometry: dict[str, Any] | None) -> Iterator[Geometry]:
 
 
 def _names(properties: dict[str, Any]) -> list[str | None]:
-    """An object's own name and colour count only where it has no class."""
+    """An object's own name and colour count only where it has no class, or to say cribriform."""
     found = properties.get("classification")
     if isinstance(found, dict):
         found = found.get("name") or ": ".join(found.get("names", []))
     if found:
-        return [str(found)]
+        name = str(properties.get("name"))
+        return [str(found), name if names_cribriform(name) else None]
     colour = properties.get("color")
     return [properties.get("name"), f"#{bytes(colour).hex()}" if isinstance(colour, list) else None]

@@ -1,0 +1,84 @@
+"""From a grader's probabilities to a grade, calibrated probabilities and a set of likely grades.
+
+Probabilities are bags × groups. The grade and the sets do not depend on the temperature, so one
+validation side can fit both, and the coverage still holds exactly.
+"""
+
+import math
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit, logit
+
+from acinus.records import Record
+from acinus.units import Floats, Ints
+
+_TEMPERATURES = np.geomspace(0.1, 10, 461)
+_SUREST = 1e-7
+
+
+class Calibration(Record):
+    temperature: float = Field(gt=0)
+    coverage: float = Field(gt=0, lt=1)
+    threshold: float | None
+    """A set grows while it holds no more than this. None where there were too few bags."""
+    fitted_on: str
+    """The only cohort for which the coverage is claimed."""
+
+
+def median_groups(probabilities: Floats) -> Ints:
+    """CORAL's rule: the number of questions "above k?" that are answered yes."""
+    return (_above(probabilities) > 0.5).sum(axis=1)
+
+
+def tempered(probabilities: Floats, temperature: float) -> Floats:
+    """Scales the logit of each "above k?", which keeps their order and the median."""
+    above = expit(logit(_above(probabilities).clip(_SUREST, 1 - _SUREST)) / temperature)
+    return np.abs(np.diff(above, axis=1, prepend=1, append=0))
+
+
+def group_sets(probabilities: Floats, threshold: float) -> Ints:
+    """Bags × (lowest, highest)."""
+    inside = _mass_before(probabilities) <= threshold
+    return np.column_stack([inside.argmax(axis=1), inside.shape[1] - 1 - inside[:, ::-1].argmax(1)])
+
+
+def fit_calibration(
+    probabilities: Floats, truth: Ints, coverage: float, fitted_on: str
+) -> Calibration:
+    """Temperature by likelihood, and the sets by split conformal prediction."""
+    rows = np.arange(len(truth))
+
+    def cost(temperature: float) -> float:
+        """The last term keeps a few bags that are all right from making the model certain."""
+        given = tempered(probabilities, temperature)[rows, truth]
+        return float(-np.log(given + _SUREST).sum() + math.log(temperature) ** 2)
+
+    scores = np.sort(_mass_before(probabilities)[rows, truth])
+    rank = math.ceil(round((len(scores) + 1) * coverage, 9))
+    return Calibration(
+        temperature=round(min(_TEMPERATURES, key=cost), 4),
+        coverage=coverage,
+        threshold=scores[rank - 1] if rank <= len(scores) else None,
+        fitted_on=fitted_on,
+    )
+
+
+def _above(probabilities: Floats) -> Floats:
+    return probabilities[:, :0:-1].astype(float).cumsum(axis=1)[:, ::-1]
+
+
+def _mass_before(probabilities: Floats) -> Floats:
+    """A set starts at the median and takes the likelier neighbour each time. For each group, the
+    probability that the set holds before it gets there."""
+    padded = np.pad(probabilities.astype(float), [(0, 0), (1, 1)], constant_values=-1)
+    rows, before = np.arange(len(padded)), np.zeros_like(padded)
+    low = high = median_groups(probabilities) + 1
+    mass = padded[rows, low]
+    for _ in range(probabilities.shape[1] - 1):
+        upwards = padded[rows, high + 1] >= padded[rows, low - 1]
+        low, high = low - ~upwards, high + upwards
+        added = np.where(upwards, high, low)
+        before[rows, added] = mass
+        mass = mass + padded[rows, added]
+    return before[:, 1:-1]

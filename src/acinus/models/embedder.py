@@ -1,0 +1,25 @@
+"""An encoder ready to run, whichever runner is behind it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from acinus.models.features import Embedding
+from acinus.models.runner import CPU_BATCH_PIXELS, Runner, run_checked, tile_inputs
+from acinus.units import Floats, Rgb
+
+
+@dataclass(frozen=True)
+class Embedder:
+    embedding: Embedding
+    run: Runner
+    batch_pixels: int = CPU_BATCH_PIXELS
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, self.batch_pixels // self.embedding.encoder.input_px**2)
+
+    def __call__(self, tiles: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
+        inputs = tile_inputs(tiles, stains, self.embedding.stain)
+        return run_checked(self.run, inputs, features=(len(tiles), self.embedding.width))[
+            "features"
+        ]

@@ -1,0 +1,98 @@
+"""Each part's PyTorch network: built from its settings, stored, and loaded back."""
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from acinus.errors import ModelError
+from acinus.models.card import Card
+from acinus.models.cribriform import CRIBRIFORM_FILE
+from acinus.models.grader import GROUPS, Aggregator, Loss
+from acinus.models.patterns_part import PATTERNS_FILE, Network, PatternsPart
+from acinus.models.weights import export_network, load_weights
+from acinus.nets.abmil import GatedAttention
+from acinus.nets.backbones import Probabilities
+from acinus.nets.feature_heads import BagGrader, CribriformMlp
+from acinus.nets.tile_classifier import TileClassifier
+from acinus.nets.transmil import TransMil
+from acinus.nets.unet import UNet
+
+PatternNetwork = TileClassifier | UNet
+
+
+def build_classifier(network: Network, classes: int, *, pretrained: bool = False) -> PatternNetwork:
+    shape = network.backbone, network.stages, network.window_px, network.normalise, classes
+    if network.decoder:
+        return UNet(*shape, network.decoder, pretrained=pretrained)
+    return TileClassifier(*shape, pretrained=pretrained)
+
+
+def build_grader(features: int, settings: Aggregator, loss: Loss, dropout: float = 0) -> BagGrader:
+    width, heads, aggregator = settings.width, settings.heads, nn.Module()
+    if settings.kind == "transmil":
+        aggregator = TransMil(width, heads)
+    else:
+        layers = 2 if settings.kind == "transformer" else 0
+        aggregator = GatedAttention(width, settings.attention_width, layers, heads)
+    return BagGrader(features, width, aggregator, dropout, GROUPS, ordinal=loss == "coral")
+
+
+def export_classifier(classifier: PatternNetwork, network: Network) -> bytes:
+    inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
+    if network.stain != "none":
+        inputs["stain"] = torch.eye(3).repeat(2, 1, 1)
+    axes = [{0: "batch"}] * len(inputs)
+    return export_network(Probabilities(classifier), inputs, axes, network.backbone)
+
+
+def export_grader(grader: BagGrader) -> bytes:
+    features = torch.zeros(200, len(grader.standardise.mean))
+    inputs = {"features": features, "order": torch.arange(156).view(12, 13)}
+    return export_network(grader, inputs, [{0: "tiles"}, {0: "rows", 1: "columns"}], "the grader")
+
+
+def export_cribriform(head: CribriformMlp) -> bytes:
+    inputs = {"features": torch.zeros(2, len(head.standardise.mean))}
+    return export_network(head, inputs, [{0: "tiles"}], "the cribriform head")
+
+
+def as_encoder(classifier_weights: bytes) -> bytes:
+    """A tile classifier's file, changed to give what its last layer reads."""
+    model = onnx.load_from_string(classifier_weights)
+    [head] = (node for node in model.graph.node if "classifier.head.1.weight" in node.input)
+    model.graph.node.append(onnx.helper.make_node("Identity", [head.input[0]], ["features"]))
+    model.graph.output[0].CopyFrom(
+        onnx.helper.make_tensor_value_info("features", onnx.TensorProto.FLOAT, ["batch", "width"])
+    )
+    return model.SerializeToString()
+
+
+def load_classifier(weights: bytes, part: PatternsPart) -> PatternNetwork:
+    classifier = build_classifier(part.network, len(part.classes))
+    load_weights(Probabilities(classifier), weights)
+    return classifier
+
+
+def load_network(card: Card, file: str, weights: bytes) -> nn.Module:
+    """One of a model's files, as runners see it."""
+    if card.patterns and file == PATTERNS_FILE:
+        return Probabilities(load_classifier(weights, card.patterns))
+    if (grader := card.grader) and file in grader.files:
+        built = build_grader(grader.features.width, grader.aggregator, grader.loss)
+        return load_weights(built, weights)
+    if (part := card.cribriform) and file == CRIBRIFORM_FILE:
+        return load_weights(CribriformMlp(part.embedding.width, part.hidden), weights)
+    for encoder in (embedding.encoder for embedding in card.embeddings):
+        if encoder.classifier and file == encoder.file:
+            return StoredEncoder(weights, encoder.classifier)
+    raise ModelError(f"The model has no part that is stored in {file}.")
+
+
+class StoredEncoder(nn.Module):
+    def __init__(self, weights: bytes, part: PatternsPart) -> None:
+        super().__init__()
+        self.classifier = load_classifier(weights, part)
+
+    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
+        assert isinstance(self.classifier, TileClassifier)
+        return {"features": self.classifier.features(tiles, stain).float()}

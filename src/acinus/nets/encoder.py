@@ -1,0 +1,112 @@
+"""Frozen encoders from timm, transformers or a bare state dict, behind one interface."""
+
+import argparse
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from acinus.nets.backbones import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    PixelNetwork,
+    create_backbone,
+    scaling_of,
+    size_option,
+    timm,
+)
+
+Scaling = tuple[Sequence[float], Sequence[float]]
+
+
+class PooledEncoder(PixelNetwork):
+    """Tiles -> (N, width) features.
+
+    `pooling` is `class` for the class token, `class+mean` to append the mean of the patch tokens,
+    or `own` for what the network was published with. Register tokens are never among those.
+    """
+
+    def __init__(self, backbone: Any, scaling: Scaling, pooling: str) -> None:
+        super().__init__(backbone, *scaling)
+        self.pooling = pooling
+
+    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
+        images = self.images(tiles, stain)
+        own = self._from_timm if hasattr(self.backbone, "pretrained_cfg") else self._from_hugging
+        features, prefix = own(images)
+        if features.ndim == 3:
+            means = [features[:, prefix:].mean(dim=1)] if self.pooling == "class+mean" else []
+            features = torch.cat([features[:, 0], *means], dim=1)
+        return {"features": features.float()}
+
+    def _from_timm(self, images: Tensor) -> tuple[Tensor, int]:
+        if self.pooling == "own":
+            return self.backbone(images), 1
+        if getattr(self.backbone, "cls_token", None) is None:
+            raise ValueError("it has no class token")
+        return self.backbone.forward_features(images), getattr(
+            self.backbone, "num_prefix_tokens", 1
+        )
+
+    def _from_hugging(self, images: Tensor) -> tuple[Tensor, int]:
+        found = self.backbone(pixel_values=images)
+        if hasattr(getattr(self.backbone, "embeddings", None), "cls_token"):
+            registers = getattr(self.backbone.config, "num_register_tokens", 0)
+            return found.last_hidden_state, 1 + registers
+        if self.pooling != "own":
+            raise ValueError("it has no class token")
+        return found.pooler_output.flatten(1), 0
+
+
+def from_folder(
+    folder: Path, input_px: int, options: Mapping[str, Any], trust_code: bool
+) -> tuple[nn.Module, Scaling]:
+    """A folder as the hub holds it. Its `config.json` tells which library reads it."""
+    config = json.loads((folder / "config.json").read_bytes())
+    if "architecture" not in config:
+        return _from_transformers(folder, config, trust_code)
+    options = {**size_option(config["architecture"], input_px), **options}
+    if options.pop("swiglu", False):
+        options |= {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": nn.SiLU}
+    backbone = timm.create_model(f"local-dir:{folder}", True, num_classes=0, **options)
+    return backbone, scaling_of(backbone, "backbone")[:2]
+
+
+def from_state_dict(file: Path, architecture: str, input_px: int) -> tuple[nn.Module, Scaling]:
+    """An XCiT's weights alone, or a DINO checkpoint's teacher. No pickled code is run."""
+    backbone = create_backbone(architecture, input_px, False, num_classes=0)
+    if file.suffix == ".safetensors":
+        state = timm.models.load_state_dict(file)
+    else:
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            state = torch.load(file, "cpu", weights_only=True)
+    state = state.get("teacher", state.get("state_dict", state))
+    state = {re.sub(r"^(module\.|backbone\.)+", "", name): own for name, own in state.items()}
+    state = timm.models.xcit.checkpoint_filter_fn(state, backbone)
+    backbone.load_state_dict({k: v for k, v in state.items() if not k.startswith("head.")})
+    return backbone, (IMAGENET_MEAN, IMAGENET_STD)
+
+
+def _from_transformers(
+    folder: Path, config: Mapping[str, Any], trust_code: bool
+) -> tuple[nn.Module, Scaling]:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    if "auto_map" in config and not trust_code:  # else a namesake would be built in its place
+        raise PermissionError("it comes with code of its own")
+    backbone, loading = transformers.AutoModel.from_pretrained(
+        folder, trust_remote_code=trust_code, output_loading_info=True
+    )
+    # A ViT's pooler is often not stored, and is never used here.
+    if missing := [name for name in loading["missing_keys"] if not name.startswith("pooler.")]:
+        raise ValueError(f"its weights lack {min(missing)}")
+    processor = folder / "preprocessor_config.json"
+    stated = json.loads(processor.read_bytes()) if processor.exists() else {}
+    scaling = stated.get("image_mean", IMAGENET_MEAN), stated.get("image_std", IMAGENET_STD)
+    return getattr(backbone, "vision_model", backbone).float(), scaling

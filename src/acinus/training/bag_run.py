@@ -1,0 +1,176 @@
+"""A run that trains a grader: its ensemble, then its calibration."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from acinus.datasets.bags import Bags
+from acinus.datasets.graded_slides import specimens
+from acinus.datasets.manifest import Sample
+from acinus.datasets.seen import Seen
+from acinus.datasets.splits import Design, Split, design_splits
+from acinus.errors import TableError, UsageError
+from acinus.evaluation.scored import Scored
+from acinus.evaluation.slide_scores import (
+    check_features_fit,
+    coverage_notes,
+    grade_bags,
+    scored_bags,
+)
+from acinus.models.calibration import fit_calibration
+from acinus.models.features import Embedding
+from acinus.models.folder import Model, digest_of, save_model
+from acinus.models.grader import GROUPS, GraderPart
+from acinus.models.networks import export_grader
+from acinus.models.weights import refilled
+from acinus.progress import Progress
+from acinus.threads import in_order
+from acinus.training.bag_task import BagTask
+from acinus.training.encoders import kept_encoder
+from acinus.training.loop import fit
+from acinus.training.recipe import GraderRecipe
+from acinus.training.run import Control, Run
+from acinus.training.setup import Setup
+from acinus.wording import count, some
+
+GATE_PERCENTILE = 10
+RECALIBRATED_FOLDER = "recalibrated"
+
+
+class GraderRun(Run[GraderRecipe]):
+    UNIT, HOW = "bag", "each graded by the median of its probabilities"
+
+    def __init__(self, setup: Setup[GraderRecipe], bags: Bags) -> None:
+        self._bags, self._graph = bags, b""
+        if setup.parent:
+            check_features_fit(setup.parent, bags)
+        elif setup.plan.gate and not all(file.has_sharpness for file in bags.used):
+            raise UsageError(
+                "The gate needs each tile's sharpness, which only acinus embed stores: "
+                "add --no-gate."
+            )
+        card, self._encoder_files = kept_encoder(
+            bags.kind, [file.path.parent for file in bags.used]
+        )
+        super().__init__(setup, bags.manifest, card)
+        if len({sample.grade_group for sample in self.design.final.train}) < 2:
+            raise TableError("Training needs slides of two grade groups or more.")
+
+    def train(self, split: Split, folder: Path, progress: Progress) -> Model:
+        plan, theirs = self.plan, self.parent and self.parent.card.grader
+        part = GraderPart(
+            features=self._bags.kind,
+            aggregator=plan.aggregator,
+            loss=plan.loss,
+            gate=theirs.gate if theirs else self._gate(split.train),
+            weights_sha256=("",) * plan.seeds,
+        )
+        weights = {}
+        for member, file in enumerate(part.files):
+            schedule = plan.schedule.model_copy(update={"seed": plan.schedule.seed + member})
+            start = self.parent.weights(file) if self.parent else None
+            own = plan.model_copy(update={"schedule": schedule})
+            task = BagTask(self._bags, split, own, part, start)
+
+            def report(stage: str, done: float, total: float, member: int = member) -> None:
+                progress(stage, member * total + done, plan.seeds * total)
+
+            place = folder / f"seed-{schedule.seed}" if member else folder
+            fit(task, schedule, place, self.settings, self.device, report)
+            self._graph = self._graph or export_grader(task.network)
+            weights[file] = refilled(self._graph, task.network)
+        part = part.model_copy(update={"weights_sha256": tuple(map(digest_of, weights.values()))})
+        model = self.model(split, weights | self._encoder_files, grader=part)
+        limits = (*model.card.about.limits, *self._untaught(split, "The grader"))
+        about = model.card.about.model_copy(update={"limits": limits})
+        model = replace(model, card=model.card.model_copy(update={"about": about}))
+        return self._calibrated(model, split.validation, "the validation side")
+
+    def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
+        assert model.card.grader
+        found = grade_bags(model.grader, self._bags, samples, self.progress)
+        return scored_bags(model.card.grader, *found)
+
+    def content(self, samples: Sequence[Sample]) -> Iterator[bytes]:
+        return (ascii((s.digest, s.grade_group, s.specimen)).encode() for s in samples)
+
+    def counts(self, samples: Sequence[Sample]) -> Counter[str]:
+        return Counter(f"of group {own[0].grade_group}" for own in specimens(samples))
+
+    def controls(self, held_out: Sequence[Sample]) -> Iterator[Control]:
+        if not self.parent:
+            return
+        for control in super().controls(held_out):
+            yield replace(control, cautions=coverage_notes(self.parent))
+        splits = list(self.design.folds.values()) or [self.design.final]
+        scored = Scored.joined([self.score(self._recalibrated(own), own.test) for own in splits])
+        model = self._recalibrated(self.design.final)
+        model = save_model(self.out / RECALIBRATED_FOLDER, model.card, model.unsaved)
+        title = f"The same bags, by {model.card.about.name}"
+        yield Control(title, RECALIBRATED_FOLDER, scored, model, coverage_notes(model))
+
+    def cautions(self, model: Model) -> list[str]:
+        folds = self.design.folds.items()
+        lacking = [
+            line for n, split in folds for line in self._untaught(split, f"Fold {n}'s model")
+        ]
+        few = "The validation side is too small to fit grade sets, so there are none."
+        return [*(coverage_notes(model) or [few]), *lacking]
+
+    def licences(self) -> dict[str, str]:
+        own = {file.origin.licence for file in self._bags.used if file.origin} - {None}
+        found = super().licences() | {
+            f"data {n}": str(x) for n, x in enumerate(sorted(own, key=str), 1)
+        }
+        kind = self._bags.kind
+        if isinstance(kind, Embedding):
+            found[f"encoder {kind.encoder.name}"] = kind.encoder.licence
+        return found
+
+    def _design(self) -> Design:
+        """Under cross-validation too, the run's own model keeps a side to be calibrated on."""
+        design, plan = super()._design(), self.plan
+        if not design.folds:
+            return design
+        settings = plan.split.model_copy(update={"folds": None, "test_share": 0.0})
+        final = design_splits(self.manifest.samples, settings, plan.schedule.seed, self.known).final
+        return replace(design, final=replace(final, method=design.final.method))
+
+    def _gate(self, samples: Sequence[Sample]) -> float | None:
+        if not self.plan.gate:
+            return None
+        values = in_order(lambda own: np.asarray(self._bags.load([own])[0].sharpness), samples)
+        return round(float(np.percentile(np.concatenate(list(values)), GATE_PERCENTILE)), 3)
+
+    def _calibrated(self, model: Model, samples: Sequence[Sample], side: str) -> Model:
+        assert model.card.grader
+        fitted = None
+        if samples:
+            bags, raw = grade_bags(model.grader, self._bags, samples, self.progress)
+            cohort = f"{self.manifest.name} ({count(len(bags), 'bag')} of {side})"
+            truth = np.array([bag.grade_group for bag in bags])
+            fitted = fit_calibration(raw, truth, self.plan.coverage, cohort)
+        part = model.card.grader.model_copy(update={"calibration": fitted})
+        return replace(model, card=model.card.model_copy(update={"grader": part}))
+
+    def _recalibrated(self, split: Split) -> Model:
+        """The starting model's weights, calibrated on all that is local and not held out."""
+        assert self.parent
+        files = {file: self.parent.weights(file) for file in self.parent.card.files_of("grader")}
+        model = self.model(split, files, grader=self.parent.card.grader)
+        name = f"{self.parent.card.about.name}, recalibrated"
+        about = model.card.about.model_copy(
+            update={"name": name, "limits": self.parent.card.about.limits}
+        )
+        model = replace(model, card=model.card.model_copy(update={"about": about}))
+        local = [*split.train, *split.validation]
+        met = Seen.by_model(self.parent.card, self.manifest).among(local)
+        unseen = [sample for sample, seen in zip(local, met, strict=True) if not seen]
+        return self._calibrated(model, unseen, "the training and validation sides")
+
+    def _untaught(self, split: Split, who: str) -> list[str]:
+        lacking = sorted(set(range(GROUPS)) - {sample.grade_group or 0 for sample in split.train})
+        return [f"{who} had no training bag of group {some(lacking)}."] * bool(lacking)

@@ -1,0 +1,203 @@
+"""A run that trains the cribriform MLP, with an SVM on the same features as its control."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from acinus.clinical.patterns import CRIBRIFORM
+from acinus.datasets.manifest import Key, Manifest, Sample
+from acinus.datasets.pixel_labels import MaskTile
+from acinus.datasets.splits import Split
+from acinus.datasets.tiling import WORK_FOLDER
+from acinus.errors import TableError
+from acinus.evaluation.cribriform_scores import TRUE_MASKS, scored_chances, whitened_features
+from acinus.evaluation.scored import Scored
+from acinus.files import replacing
+from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart, cribriform_chances
+from acinus.models.folder import Model, digest_of
+from acinus.models.networks import export_cribriform
+from acinus.models.onnx_runner import onnx_runner
+from acinus.models.torch_runner import torch_runner
+from acinus.models.weights import load_weights
+from acinus.nets.feature_heads import CribriformMlp
+from acinus.progress import Progress
+from acinus.training.encoders import Chosen
+from acinus.training.loop import fit
+from acinus.training.recipe import CribriformRecipe, Recipe
+from acinus.training.run import Control, Run
+from acinus.training.setup import Setup
+from acinus.training.validation import validation_figures
+from acinus.units import Floats, Mask
+
+THRESHOLDS = np.arange(1, 20) / 20
+SVM_CAUTION = "The SVM's probabilities are its squashed margins, and are not calibrated."
+
+
+@dataclass(frozen=True)
+class Embedded:
+    samples: list[Sample]
+    features: Floats
+
+    @property
+    def truth(self) -> Mask:
+        return np.array([sample.label == CRIBRIFORM for sample in self.samples], bool)
+
+
+class CribriformTask:
+    def __init__(
+        self, train: Embedded, validation: Embedded, recipe: CribriformRecipe, start: bytes | None
+    ) -> None:
+        torch.manual_seed(recipe.schedule.seed)
+        self._features, self._truth = torch.from_numpy(train.features), torch.tensor(train.truth)
+        self.network = CribriformMlp(train.features.shape[1], recipe.hidden, recipe.dropout)
+        if start:
+            load_weights(self.network, start)
+        else:
+            self.network.standardise.fit(self._features)
+        self._schedule, self._validation = recipe.schedule, validation
+        self.steps_per_epoch = -(-len(self._truth) // recipe.schedule.batch_size)
+
+    def batches(self, first_step: int) -> Generator[Sequence[Tensor], None, None]:
+        seed, size = self._schedule.seed, len(self._truth)
+        orders = (
+            np.random.default_rng([seed, n]).permutation(size) for n in range(self._schedule.epochs)
+        )
+        steps = (rows for order in orders for rows in np.array_split(order, self.steps_per_epoch))
+        for rows in islice(steps, first_step, None):
+            yield self._features[rows], self._truth[rows].float()
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(self.network.logits(batch[0]), batch[1])
+
+    def validate(self) -> dict[str, float | None]:
+        if not self._validation.samples:
+            return {}
+        run = torch_runner(self.network, self.network.standardise.mean.device)
+        chances = cribriform_chances(run, self._validation.features)
+        return validation_figures(scored_chances(self._validation.samples, chances, 0.5), "auc")
+
+
+class CribriformRun(Run[CribriformRecipe]):
+    UNIT, HOW = "tile", "each whitened outside its pattern 4"
+
+    def __init__(
+        self,
+        setup: Setup[CribriformRecipe],
+        manifest: Manifest,
+        tiles: Mapping[Key, Sequence[MaskTile]],
+        encoder: Chosen,
+    ) -> None:
+        super().__init__(setup, manifest, encoder.card)
+        self._tiles, self._chosen, self._embedding = tiles, encoder, encoder.embedder.embedding
+        for split in (self.design.final, *self.design.folds.values()):
+            if len(found := self.counts(split.train)) < 2:
+                raise TableError(
+                    "Training needs tiles of pattern 4 with and without cribriform glands, and "
+                    f"a training side has only {', '.join(found)}."
+                )
+
+    def train(self, split: Split, folder: Path, progress: Progress) -> Model:
+        start = self.parent.weights(CRIBRIFORM_FILE) if self.parent else None
+        validation = self._embedded(split.validation)
+        task = CribriformTask(self._embedded(split.train), validation, self.plan, start)
+        fit(task, self.plan.schedule, folder, self.settings, self.device, progress)
+        weights = export_cribriform(task.network)
+        chances = cribriform_chances(onnx_runner(weights), validation.features)
+        part = CribriformPart(
+            embedding=self._embedding,
+            hidden=self.plan.hidden,
+            min_share=self.plan.min_share,
+            threshold=best_threshold(chances, validation.truth),
+            weights_sha256=digest_of(weights),
+        )
+        return self.model(split, {CRIBRIFORM_FILE: weights, **self._chosen.files}, cribriform=part)
+
+    def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
+        assert model.card.cribriform
+        own = self._embedded(samples)
+        chances = cribriform_chances(model.cribriform_head, own.features)
+        return scored_chances(own.samples, chances, model.card.cribriform.threshold)
+
+    def content(self, samples: Sequence[Sample]) -> Iterator[bytes]:
+        for sample in samples:
+            tiles = self._tiles[sample.key]
+            places = [(tile.sample.square, tile.sample.label) for tile in tiles]
+            facts = ascii((sample.digest, sample.mpp, places)).encode()
+            yield b"".join([facts, *(tile.labels.png for tile in tiles)])
+
+    def counts(self, samples: Sequence[Sample]) -> Counter[str]:
+        return Counter(str(tile.sample.label) for s in samples for tile in self._tiles[s.key])
+
+    def controls(self, held_out: Sequence[Sample]) -> Iterator[Control]:
+        yield from super().controls(held_out)
+        splits = list(self.design.folds.values()) or [self.design.final]
+        scored = Scored.joined(list(map(self._by_svm, splits)))
+        yield Control("The same tiles, by an SVM", "svm", scored, None, [TRUE_MASKS, SVM_CAUTION])
+
+    def cautions(self, model: Model) -> list[str]:
+        return [TRUE_MASKS]
+
+    def licences(self) -> dict[str, str]:
+        encoder = self._embedding.encoder
+        return super().licences() | {f"encoder {encoder.name}": encoder.licence}
+
+    def _shaping(self, plan: Recipe) -> dict[str, Any]:
+        """The encoder goes by its weights, since its name may be a path."""
+        encoder = self._embedding.encoder
+        own = {"encoder": encoder.name, "the encoder's weights": encoder.weights_sha256}
+        return super()._shaping(plan) | own
+
+    def _by_svm(self, split: Split) -> Scored:
+        from sklearn.svm import SVC
+
+        train, validation, test = map(self._embedded, split.sides.values())
+        svm = SVC(class_weight="balanced").fit(train.features, train.truth)
+
+        def chances(own: Embedded) -> Floats:
+            return expit(svm.decision_function(own.features)) if own.samples else np.empty(0)
+
+        threshold = best_threshold(chances(validation), validation.truth)
+        return scored_chances(test.samples, chances(test), threshold)
+
+    def _embedded(self, samples: Sequence[Sample]) -> Embedded:
+        own = [replace(t.sample, fold=s.fold) for s in samples for t in self._tiles[s.key]]
+        rows, features = self._features
+        return Embedded(own, features[[rows[sample.key] for sample in own]])
+
+    @cached_property
+    def _features(self) -> tuple[dict[Key, int], Floats]:
+        """Of every tile, with each one's row. They are kept in the run, for a rerun."""
+        tiles = [tile for sample in self.manifest.samples for tile in self._tiles[sample.key]]
+        rows = {tile.sample.key: row for row, tile in enumerate(tiles)}
+        facts = [self._embedding.model_dump_json().encode(), *self.content(self.manifest.samples)]
+        store = self.out / WORK_FOLDER / f"{hashlib.sha256(b''.join(facts)).hexdigest()[:24]}.npy"
+        with suppress(OSError, ValueError):
+            return rows, np.load(store)
+        features = whitened_features(tiles, self._chosen.embedder, self.progress)
+        with replacing(store) as partial, partial.open("wb") as file:
+            np.save(file, features)
+        return rows, features
+
+
+def best_threshold(chances: Floats, truth: Mask) -> float:
+    """By F1. Among equals, and where no tile is cribriform, the one nearest a half."""
+
+    def merit(threshold: float) -> tuple[float, float]:
+        called = chances >= threshold
+        return 2 * (called & truth).sum() / max(1, called.sum() + truth.sum()), -abs(
+            threshold - 0.5
+        )
+
+    return float(max(THRESHOLDS, key=merit))

@@ -1,0 +1,128 @@
+"""From what the user calls an encoder to one that runs, and the files that must go with it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from acinus.errors import ModelError, UsageError
+from acinus.files import replacing, write_text
+from acinus.models.card import Card
+from acinus.models.embedder import Embedder
+from acinus.models.features import Embedding, Encoder, FeatureKind, Pooling
+from acinus.models.folder import CARD_FILE, Model, digest_of, load_model, shipped_names
+from acinus.models.patterns_part import PATTERNS_FILE, Stain
+from acinus.records import checked, read_versioned
+
+
+class Tiles(NamedTuple):
+    """What is None is left to the encoder, or to the usual values."""
+
+    tile_px: int | None
+    mpp: float | None
+    stain: Stain | None
+
+    def before(self, *others: "Tiles") -> dict[str, object]:
+        every = zip(self._fields, zip(self, *others, strict=True), strict=True)
+        return {name: next(own for own in values if own is not None) for name, values in every}
+
+
+@dataclass(frozen=True)
+class Chosen:
+    embedder: Embedder
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """The weights, where the encoder is a model's tile classifier."""
+    card: Card | None = None
+    """That model's, which tells what the encoder has seen."""
+    needs_scaling: bool = False
+    """Its mean and std are to be measured on the tiles."""
+
+    def keep_in(self, folder: Path) -> None:
+        for name, weights in self.files.items():
+            assert self.card
+            with replacing(folder / name) as partial:
+                partial.write_bytes(weights)
+            write_text((folder / name).with_suffix(".json"), self.card.model_dump_json())
+
+
+def choose_encoder(
+    name: str | Path | Model,
+    asked: Tiles,
+    usual: Tiles,
+    *,
+    part: str,
+    device: str,
+    weights: str | Path | None = None,
+    pooling: Pooling | None = None,
+    half: bool | None = None,
+    scaling: Mapping[str, object] | None = None,
+) -> Chosen:
+    """A model stands for the encoder and tiles of its `part`, or else for its tile classifier."""
+    from acinus.models.encoder_loading import entry_named, load_entry
+    from acinus.models.networks import StoredEncoder
+    from acinus.models.torch_runner import encoder_runner
+    from acinus.nets.device import choose_device
+
+    on, place = choose_device(device), Path(weights) if weights else None
+    model, own = None, usual
+    if isinstance(name, Model) or name in shipped_names() or Path(name, CARD_FILE).is_file():
+        model = load_model(name)
+        embedding = model.card.embedding_of(part) or next(iter(model.card.embeddings), None)
+        embedding, stored = (embedding, None) if embedding else _of_classifier(model)
+        entry = embedding.encoder
+        if entry.classifier or model.card.embedding_of(part):
+            own = Tiles(embedding.tile_px, embedding.mpp, embedding.stain)
+        if pooling or (place and entry.classifier):
+            raise UsageError(f"{model.card.about.name} settles its encoder's pooling and weights.")
+        if entry.classifier and entry.file:
+            if asked.stain and (asked.stain == "none") != (own.stain == "none"):
+                raise UsageError(f"{entry.name} was trained with stain normalisation: {own.stain}.")
+            files = {entry.file: stored or model.weights(entry.file)}
+            made = checked(Embedding, encoder=entry, **asked._replace(stain=None).before(own))
+            run = encoder_runner(StoredEncoder(files[entry.file], entry.classifier), on, half)
+            return Chosen(Embedder(made, *run), files, model.card)
+        wanted = entry.model_copy(update={"folder": str(place.resolve())} if place else {})
+    else:
+        wanted = entry_named(str(name), place, pooling).model_copy(update=scaling)  # type: ignore[assignment]
+    encoder, network = load_entry(wanted, download=True)
+    made = checked(Embedding, encoder=encoder, **asked.before(own))
+    unscaled = bool(wanted.architecture and not wanted.mean)
+    return Chosen(Embedder(made, *encoder_runner(network, on, half)), needs_scaling=unscaled)
+
+
+def kept_encoder(
+    kind: FeatureKind, folders: Iterable[Path]
+) -> tuple[Card | None, dict[str, bytes]]:
+    """What `Chosen.keep_in` left beside the features."""
+    if not (isinstance(kind, Embedding) and (name := kind.encoder.file)):
+        return None, {}
+    for file in (folder / name for folder in dict.fromkeys(folders)):
+        if (
+            file.is_file()
+            and digest_of(weights := file.read_bytes()) == kind.encoder.weights_sha256
+        ):
+            return read_versioned(file.with_suffix(".json"), Card, ModelError), {name: weights}
+    raise ModelError(
+        f"The encoder's file {name} is not beside the features: run acinus embed again."
+    )
+
+
+def _of_classifier(model: Model) -> tuple[Embedding, bytes]:
+    from acinus.models.networks import as_encoder, load_classifier
+
+    part, about = model.card.patterns, model.card.about
+    if part is None or part.network.decoder:
+        raise ModelError(
+            f"{about.name} has neither an encoder nor a tile classifier to embed with."
+        )
+    weights, network = as_encoder(model.weights(PATTERNS_FILE)), part.network
+    encoder = Encoder(
+        name=about.name,
+        input_px=network.window_px,
+        width=next(load_classifier(weights, part).head.parameters()).shape[1],
+        licence=about.licence,
+        weights_sha256=digest_of(weights),
+        classifier=part,
+    )
+    sizes = {"tile_px": network.window_px, "mpp": network.scale}
+    return Embedding.model_validate({"encoder": encoder, "stain": network.stain, **sizes}), weights

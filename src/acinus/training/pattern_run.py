@@ -1,0 +1,81 @@
+"""What the runs of tile classifiers and of U-Nets share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from acinus.clinical.patterns import CLASSES, STROMA
+from acinus.datasets.contents import with_digests
+from acinus.datasets.manifest import Manifest
+from acinus.datasets.seen import Seen
+from acinus.datasets.splits import Split
+from acinus.errors import LeakError, UsageError
+from acinus.models.classifier import Classifier
+from acinus.models.folder import Model, digest_of
+from acinus.models.networks import PatternNetwork, build_classifier, export_classifier
+from acinus.models.onnx_runner import onnx_runner
+from acinus.models.patterns_part import PATTERNS_FILE, Network, PatternsPart
+from acinus.training.focus import GradedSlide, fit_minimum_focus
+from acinus.training.pattern_start import try_out
+from acinus.training.recipe import PixelRecipe
+from acinus.training.run import Run
+from acinus.training.setup import Setup
+
+_KNOWN_TO_STORE = ("resnet", "vit_base_patch16_224")
+P = TypeVar("P", bound=PixelRecipe)
+
+
+class PatternRun(Run[P]):
+    def __init__(
+        self,
+        setup: Setup[P],
+        manifest: Manifest,
+        network: Network,
+        classes: tuple[str, ...],
+        focus_slides: Sequence[GradedSlide],
+    ) -> None:
+        super().__init__(setup, manifest)
+        self.network, self.classes, self._focus_slides = network, classes, focus_slides
+        self._fitted_on = Seen.in_samples(with_digests(slide.sample for slide in focus_slides))
+        if any(self._fitted_on.among(self.design.final.test)):
+            raise LeakError("--focus-slides holds patients or slides of the test side.")
+        if focus_slides and (not set(classes) <= {*CLASSES, STROMA} or network.mpp is None):
+            raise UsageError(
+                "--focus-slides is for models of Gleason patterns with a known pixel size."
+            )
+
+    def complete(self) -> Model:
+        """Not every timm model can be stored and run as ONNX. That must show before training."""
+        if not self.parent and not self.network.backbone.startswith(_KNOWN_TO_STORE):
+            module, side = build_classifier(self.network, len(self.classes)), self.network.window_px
+            try_out(module, self.network)
+            run = onnx_runner(export_classifier(module, self.network))
+            Classifier(self.network, self.classes, run)(
+                [np.zeros((side, side, 3), np.uint8)], [np.eye(3)]
+            )
+        return super().complete()
+
+    def finish(self, model: Model) -> Model:
+        if not self._focus_slides:
+            return model
+        focus = fit_minimum_focus(self._focus_slides, model.classifier, self.progress)
+        seen = Seen.by_model(model.card, self.manifest) | self._fitted_on
+        assert model.card.training
+        wider = {"seen_ids": tuple(sorted(seen.ids)), "seen_files": "".join(sorted(seen.files))}
+        changes = {
+            "patterns": model.patterns.model_copy(update={"minimum_focus": focus}),
+            "training": model.card.training.model_copy(update=wider),
+        }
+        return replace(model, card=model.card.model_copy(update=changes))
+
+    def stored(self, split: Split, trained: PatternNetwork) -> Model:
+        weights = export_classifier(trained, self.network)
+        part = PatternsPart(
+            mode="dense" if self.network.decoder else "windows",
+            network=self.network,
+            classes=self.classes,
+            weights_sha256=digest_of(weights),
+        )
+        return self.model(split, {PATTERNS_FILE: weights}, patterns=part)

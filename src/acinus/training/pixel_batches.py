@@ -1,0 +1,94 @@
+"""Making batches of augmented tiles beside the network's work."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from acinus.datasets.images import Images
+from acinus.datasets.manifest import Sample
+from acinus.threads import THREADS
+from acinus.training.recipe import PixelRecipe
+from acinus.units import Ints, Rgb
+
+MAX_WORKERS = 12
+BURST_PIXELS = 2**22
+
+
+def burst_size(recipe: PixelRecipe) -> int:
+    """How many batches a CPU makes at once."""
+    return max(1, BURST_PIXELS // recipe.schedule.batch_size // recipe.network.window_px**2)
+
+
+class PixelBatches(Dataset[list[Tensor]], ABC):
+    """Indexed by rows of (sample, ..., seed), so that a batch is the same in whichever process."""
+
+    def __init__(
+        self, samples: Sequence[Sample], images: Images, recipe: PixelRecipe, epoch_size: int
+    ) -> None:
+        self.steps_per_epoch = -(-epoch_size // recipe.schedule.batch_size)
+        self._samples, self._images, self._recipe = samples, images, recipe
+        stains = images.fit_stains(samples)
+        self._stains = None if stains is None else np.array(stains)
+
+    def __getitem__(self, draws: Ints) -> list[Tensor]:
+        return self._batch(draws, map(self._view, draws))
+
+    def stream(self, first_step: int, device: torch.device) -> Iterator[list[Tensor]]:
+        """The rest of the run."""
+        draws = islice(
+            self._draws(first_step // self.steps_per_epoch), first_step % self.steps_per_epoch, None
+        )
+        workers = min(MAX_WORKERS, (os.cpu_count() or 1) - 1)
+        if device.type == "cuda" and workers:
+            yield from DataLoader(
+                self,
+                batch_size=None,
+                sampler=draws,
+                num_workers=workers,
+                pin_memory=True,
+                worker_init_fn=_one_thread,
+            )
+            return
+        # The network uses every core, so loading beside it would only slow it. Its threads spin for
+        # a while after each step, so the two take turns in bursts of several batches.
+        with ThreadPoolExecutor(THREADS) as pool:
+            while burst := list(islice(draws, burst_size(self._recipe))):
+                parts = np.array_split(np.concatenate(burst), 2 * THREADS)
+                made = list(pool.map(lambda part: list(map(self._view, part)), parts))
+                views = chain.from_iterable(made)
+                yield from (self._batch(step, islice(views, len(step))) for step in burst)
+
+    @abstractmethod
+    def _choose(self, rng: Generator, shape: tuple[int, int]) -> list[Ints]:
+        """An epoch's samples as steps × batch, and whatever else a view needs to know."""
+
+    @abstractmethod
+    def _view(self, draw: Ints) -> tuple[Ints, Rgb]:
+        """The target and the pixels."""
+
+    def _draws(self, first_epoch: int) -> Iterator[Ints]:
+        schedule = self._recipe.schedule
+        shape = self.steps_per_epoch, schedule.batch_size
+        for epoch in range(first_epoch, schedule.epochs):
+            rng = np.random.default_rng([schedule.seed, epoch])
+            yield from np.stack(
+                [*self._choose(rng, shape), rng.integers(2**62, size=shape)], axis=2
+            )
+
+    def _batch(self, draws: Ints, views: Iterable[tuple[Ints, Rgb]]) -> list[Tensor]:
+        """Targets, pixels and, under Macenko, stain matrices."""
+        stains = [] if self._stains is None else [self._stains[draws[:, 0]]]
+        return list(map(torch.from_numpy, [*map(np.stack, zip(*views, strict=True)), *stains]))
+
+
+def _one_thread(worker: int) -> None:
+    cv2.setNumThreads(0)

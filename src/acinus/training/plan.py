@@ -1,0 +1,103 @@
+"""A run's recipe, from the one that was named, the model it starts from and the options."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from acinus.datasets.splits import named_split
+from acinus.errors import ModelError, UsageError
+from acinus.models.card import About
+from acinus.models.folder import Model
+from acinus.training.recipe import (
+    DEFAULT_RECIPE,
+    Fields,
+    PixelRecipe,
+    R,
+    checked,
+    overlaid,
+    read_recipe,
+)
+
+ADAPTING_EPOCHS = 20
+ADAPTING_RATE_SHARE = 0.2
+LAYER_NORM_RATE = 1e-4
+"""Transformers and their kin lose what they have learnt at the rates that suit a ResNet."""
+_OF_THE_DATA = {"about", "split", "tiling", "exhaustive", "bags"}
+"""Settings that a run never takes from the model that it starts from."""
+
+
+def plan_run(
+    kind: type[R],
+    recipe: str | Path | None,
+    parent: Model | None = None,
+    backbone: str | None = None,
+    split: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> R:
+    """`changes` are settings by their dotted names, and have the last word."""
+    if parent and getattr(parent.card, kind.PART) is None:
+        raise ModelError(f"The model {parent.card.about.name} has no {kind.PART} part to adapt.")
+    kept = kind.kept_from(parent.card) if parent else {}
+    if parent and not recipe:
+        fields = _inherited(kind, parent, kept)
+    else:
+        fields = read_recipe(recipe or DEFAULT_RECIPE, kind.FOLDER)
+    options = {
+        f"split.{name}": value for name, value in (named_split(split) if split else {}).items()
+    }
+    if backbone and isinstance(plan := checked(kind, fields, recipe), PixelRecipe):
+        options |= _with_backbone(plan, backbone)
+    fields = overlaid(fields, options | dict(changes or {}))
+    if parent:
+        fields = _adapting(kind, fields, parent, kept, recipe)
+    return checked(kind, fields, recipe)
+
+
+def _with_backbone(plan: PixelRecipe, backbone: str) -> dict[str, Any]:
+    from acinus.nets.backbones import has_layer_norm
+
+    backbone = backbone.removeprefix("timm/").removeprefix("timm:")
+    if backbone == plan.network.backbone:
+        return {}
+    options: dict[str, Any] = {"network.backbone": backbone, "network.stages": None}
+    if plan.pretrained and has_layer_norm(backbone):
+        options["schedule.learning_rate"] = min(plan.schedule.learning_rate, LAYER_NORM_RATE)
+    return options
+
+
+def _inherited(kind: type[R], parent: Model, kept: Fields) -> Fields:
+    """As the parent was trained, but shorter and gentler."""
+    settings, names = parent.card.settings_of(kind.PART), kind.model_fields.keys() - _OF_THE_DATA
+    fields = overlaid({name: settings[name] for name in names if name in settings}, kept)
+    schedule = checked(kind, fields, parent.card.about.name).schedule
+    changes = {"epochs": min(schedule.epochs, ADAPTING_EPOCHS), "seed": 0}
+    rate = {"learning_rate": round(schedule.learning_rate * ADAPTING_RATE_SHARE, 12)}
+    fields.pop("pretrained", None)
+    return fields | {"schedule": schedule.model_dump() | changes | rate}
+
+
+def _adapting(kind: type[R], fields: Fields, parent: Model, kept: Fields, recipe: object) -> Fields:
+    """The network stays as it is, and the parent's terms and credits carry over."""
+    theirs, kept = parent.card.about, dict(kept)
+    for name, value in sorted(kept.items()):
+        section, _, setting = name.rpartition(".")
+        place = fields.get(section, {}) if section else fields
+        stated = place.get(setting, value) if isinstance(place, dict) else value
+        stated = tuple(stated) if isinstance(stated, list) else stated
+        if name == "network.stride_px":
+            kept[name] = stated
+        elif stated != value and (name, stated) != ("network.mpp", "fit"):
+            raise UsageError(
+                f"The recipe sets {name} to {stated}, and {theirs.name} has {value}: --from keeps "
+                "a model's network as it is."
+            )
+    fields = overlaid(fields, kept)
+    own = checked(kind, fields, recipe).about
+    licences = [about.licence for about in (own, theirs) if about.licence != About().licence]
+    about = {
+        "description": own.description or f"Adapted from {theirs.name}.",
+        "licence": "; and, from the starting model, ".join(dict.fromkeys(licences)) or own.licence,
+        "synthetic": own.synthetic or theirs.synthetic,
+        "credits": tuple(dict.fromkeys((*own.credits, *theirs.credits))),
+    }
+    return overlaid(fields, {f"about.{name}": value for name, value in about.items()})

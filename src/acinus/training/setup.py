@@ -1,0 +1,84 @@
+"""What every `train` command settles before it reads any data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic
+
+from acinus.datasets.groups import ties_of
+from acinus.datasets.layouts.table import check_own_manifest, read_user_table
+from acinus.datasets.manifest import Manifest
+from acinus.errors import UsageError
+from acinus.evaluation.outputs import check_only_ours
+from acinus.extras import require_train_extra
+from acinus.models.folder import CARD_FILE, Model, load_model
+from acinus.progress import Progress
+from acinus.training.plan import plan_run
+from acinus.training.recipe import R
+
+if TYPE_CHECKING:
+    import torch
+
+SPLIT_FILE = "split.csv"
+KEPT_GB = 2.0
+"""Decoded tiles or features stay in memory up to this. The rest are read at each use."""
+
+
+@dataclass(frozen=True)
+class Setup(Generic[R]):
+    out: Path
+    plan: R
+    parent: Model | None
+    device: "torch.device"
+    progress: Progress
+    sides_from: Path | None
+    """The run whose split this one shares."""
+
+    def with_shared_sides(self, manifest: Manifest) -> Manifest:
+        """What the other run does not know is only trained on."""
+        if self.sides_from is None:
+            return manifest
+        theirs = read_user_table(self.sides_from / SPLIT_FILE).samples
+        sides = {
+            tie.casefold(): s.split for s in theirs for tie in (*ties_of(s), str(s.file.resolve()))
+        }
+        samples = []
+        for sample in manifest.samples:
+            ties = (*ties_of(sample), str(sample.file.resolve()))
+            side = next(filter(None, (sides.get(tie.casefold()) for tie in ties)), None)
+            samples.append(replace(sample, split=side, fold=None))
+        if not any(sample.split for sample in samples):
+            raise UsageError(f"{self.sides_from} has none of these patients or slides to split by.")
+        return manifest.changed(samples)
+
+
+def set_up(
+    kind: type[R],
+    out: str | Path,
+    recipe: str | Path | None,
+    start_from: str | Path | Model | None,
+    split: str | Path | None,
+    options: Mapping[str, Any],
+    settings: Mapping[str, Any] | None,
+    device: str,
+    progress: Progress,
+    backbone: str | None = None,
+) -> Setup[R]:
+    """`options` and `settings` replace the recipe's by their dotted names; None options do not."""
+    require_train_extra("Training")
+    from acinus.nets.device import choose_device
+    from acinus.training.checkpoint import CHECKPOINT_FILE
+
+    out, chosen = Path(out), choose_device(device)
+    parent = load_model(start_from) if start_from else None
+    if (out / CARD_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
+        raise UsageError(f"{out} already holds a model: choose another --out.")
+    if out.is_file():
+        raise UsageError(f"{out} is a file, and --out names a folder.")
+    check_only_ours(out)
+    check_own_manifest(out / SPLIT_FILE)
+    other = Path(split) if split and Path(split, SPLIT_FILE).is_file() else None
+    changes = {name: value for name, value in options.items() if value is not None}
+    named = "official" if other else str(split) if split else None
+    plan = plan_run(kind, recipe, parent, backbone, named, changes | dict(settings or {}))
+    return Setup(out, plan, parent, chosen, progress, other)
