@@ -19,6 +19,7 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/figures.py
 	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/bags.py
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/worklist.py
 

@@ -21,9 +21,11 @@ from acinus.datasets.splits import Split
 from acinus.nets.device import choose_device
 from acinus.progress import silent
 from acinus.training.loop import Step
-from acinus.training.tile_batches import burst_size
-from acinus.training.tile_data import KEPT_GB, prepare_tiles
-from acinus.training.tile_plan import plan_run
+from acinus.training.pixel_batches import burst_size
+from acinus.training.plan import plan_run
+from acinus.training.recipe import TileRecipe
+from acinus.training.setup import KEPT_GB
+from acinus.training.tile_data import prepare_tiles
 from acinus.training.tile_task import TileTask
 
 ROUNDS = 7
@@ -33,7 +35,7 @@ ROUND_S = 1.5
 def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = True) -> None:
     """Without `kept`, every tile is read from its file, as in a set too large for memory."""
     device = choose_device()
-    plan = plan_run(recipe, None, None, None, {"pretrained": False, "schedule.epochs": 10_000})
+    plan = plan_run(TileRecipe, recipe, changes={"pretrained": False, "schedule.epochs": 10_000})
     options = {"fit_scale": True, "skip_faulty": False, "out": out, "progress": silent}
     tiles = prepare_tiles(
         acinus.read_manifest(data), plan, None, memory_gb=KEPT_GB * kept, **options

@@ -13,7 +13,7 @@ def data_folder() -> Path:
 
 
 def make_mosaics(folder: Path, options: str) -> list[Path]:
-    """From the test fold, whose slides the starter model never saw."""
+    """By default from the test fold, whose slides the starter model never saw."""
     data = data_folder()
     tool = [sys.executable, data.parent / "tools/mosaic.py", data / "panda-tiles/tiles.csv", folder]
     subprocess.run([*tool, "--folds", "2", *options.split()], check=True)

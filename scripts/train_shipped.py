@@ -38,7 +38,7 @@ def phantom_tiles(run: Path) -> None:
 
 
 def phantom(run: Path) -> None:
-    cohort, features = drawn("cohort", range(3000, 3400)), RUNS / "phantom-data/features"
+    cohort, features = drawn("cohort", range(3000, 3400)), RUNS / "phantom-data/drawn-biopsies"
     grader, unet, cribriform = (Path(f"{run}-{part}") for part in ("grader", "unet", "cribriform"))
     acinus("embed", cohort, "--encoder", "phantom-tiles", "--out", features)
     acinus("train", "grader", features, "--out", grader, "--recipe", "phantom")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from acinus.datasets.phantom.cohort import write_tile_set
+from acinus.datasets.phantom.cohort import write_slide_set, write_tile_set
 from acinus.datasets.phantom.geometry import Core, Phantom, Stretch
 from acinus.datasets.phantom.slides import write_phantom
 from acinus.slides.slide import open_slide
@@ -79,6 +79,12 @@ def benign_pixels(benign_slide):
 @pytest.fixture(scope="session")
 def tile_set(tmp_path_factory):
     return write_tile_set(tmp_path_factory.mktemp("tiles"), range(12), per_slide=20)
+
+
+@pytest.fixture(scope="session")
+def unseen_phantoms(tmp_path_factory):
+    """Graded and outlined, from seeds that no shipped model has met."""
+    return write_slide_set(tmp_path_factory.mktemp("unseen"), range(7000, 7012))
 
 
 @pytest.fixture(scope="module")

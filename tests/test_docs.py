@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from acinus.training.recipe import TileRecipe
+from acinus.training.recipe import GraderRecipe, TileRecipe
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,9 +25,10 @@ def test_the_python_examples_run(tmp_path, monkeypatch, cancer_slide, capsys):
     assert "4+4 1.5" in capsys.readouterr().out
 
 
-def test_the_documented_recipe_is_the_defaults():
-    [recipe] = blocks("docs/recipes.md", "toml")
-    assert TileRecipe(**tomllib.loads(recipe)) == TileRecipe()
+@pytest.mark.parametrize(("page", "kind"), [("recipes", TileRecipe), ("grader", GraderRecipe)])
+def test_the_documented_recipe_is_the_defaults(page, kind):
+    [recipe] = blocks(f"docs/{page}.md", "toml")
+    assert kind(**tomllib.loads(recipe)) == kind()
 
 
 def test_every_reason_for_review_is_documented():

@@ -13,7 +13,7 @@ from acinus.models.folder import SHIPPED
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(SHIPPED / "phantom", tmp_path / "model")
+    return shutil.copytree(SHIPPED / "phantom-tiles", tmp_path / "model")
 
 
 def edit_card(folder, change):

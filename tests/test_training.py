@@ -10,7 +10,7 @@ import acinus as api
 from acinus.errors import LeakError, TableError, UsageError
 from acinus.tables import write_table
 from acinus.training.augment import augment
-from acinus.training.recipe import Augmentation, checked, read_recipe
+from acinus.training.recipe import Augmentation, TileRecipe, checked, read_recipe
 
 pytestmark = pytest.mark.usefixtures("train_extra")
 
@@ -159,9 +159,9 @@ def test_a_misspelt_setting_or_device_is_named(tmp_path, tile_set, recipe):
         api.train_tiles(tile_set, tmp_path / "run", recipe(), device="tpu")
 
 
-@pytest.mark.parametrize("name", ["phantom", "starter"])
+@pytest.mark.parametrize("name", ["phantom-tiles", "starter"])
 def test_a_shipped_model_came_from_its_committed_recipe(name):
-    recipe, card = checked(read_recipe(name)), api.load_model(name).card
+    recipe, card = checked(TileRecipe, read_recipe(name)), api.load_model(name).card
     assert (card.about, card.patterns.network) == (recipe.about, recipe.network)
     for part in ("schedule", "augmentation", "split"):
         assert type(getattr(recipe, part))(**card.training.settings[part]) == getattr(recipe, part)

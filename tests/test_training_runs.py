@@ -5,12 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
-from acinus.training.tile_plan import plan_run
 from made_data import noise, table
 from made_slides import read_csv
 
 import acinus as api
 from acinus.errors import LeakError, ModelError, UsageError
+from acinus.training.plan import plan_run
+from acinus.training.recipe import TileRecipe
 
 pytestmark = pytest.mark.usefixtures("train_extra")
 
@@ -126,12 +127,12 @@ def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, 
     known = [
         row | {"patient": "phantom-1000"} if row["patient"] == "phantom-4" else row for row in rows
     ]
-    data, parent = table(tmp_path / "t.csv", known), api.load_model("phantom")
-    model = api.train_tiles(data, tmp_path / "run", start_from="phantom", epochs=1)
+    data, parent = table(tmp_path / "t.csv", known), api.load_model("phantom-tiles")
+    model = api.train_tiles(data, tmp_path / "run", start_from="phantom-tiles", epochs=1)
     assert model.patterns.classes == ("benign", "gleason4", "gleason5")
     assert (model.patterns.network, model.card.about.synthetic) == (parent.patterns.network, True)
     assert [(a.name, a.sha256) for a in model.card.training.ancestors] == [
-        ("phantom", parent.sha256)
+        ("phantom-tiles", parent.sha256)
     ]
     assert set(model.card.training.seen_ids) > set(parent.card.training.seen_ids)
     sides = {
@@ -139,7 +140,10 @@ def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, 
     }
     assert sides == {"train"}
     protocol = api.Evaluation.load(tmp_path / "run/before").protocol
-    assert (protocol.predictions, protocol.recipe) == ("phantom", parent.card.training.settings)
+    assert (protocol.predictions, protocol.recipe) == (
+        "phantom-tiles",
+        parent.card.training.settings,
+    )
     # Four steps from random weights would not get here.
     before, after = api.compare([tmp_path / "run/before", tmp_path / "run"]).runs
     assert min(before.metrics["accuracy"].value, after.metrics["accuracy"].value) > 0.85
@@ -147,16 +151,17 @@ def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, 
 
 def test_a_model_adapted_from_the_starter_keeps_its_licence_and_network():
     starter = api.load_model("starter")
-    plan = plan_run(None, starter, None, None, {"about.licence": "MIT"})
+    plan = plan_run(TileRecipe, None, starter, None, None, {"about.licence": "MIT"})
     assert "non-commercial" in plan.about.licence
     assert plan.about.credits == starter.card.about.credits
     with pytest.raises(UsageError, match="--from keeps a model's network"):
-        plan_run("biopsy-resnet18", starter, None, None, {})
+        plan_run(TileRecipe, "biopsy-resnet18", starter, None, None, {})
 
 
 def test_another_backbone_is_whole_and_a_transformer_learns_gently():
     plans = [
-        plan_run(None, None, name, None, {}) for name in ("timm/resnet34", "vit_tiny_patch16_224")
+        plan_run(TileRecipe, None, None, name, None, {})
+        for name in ("timm/resnet34", "vit_tiny_patch16_224")
     ]
     found = [(p.network.backbone, p.network.stages, p.schedule.learning_rate) for p in plans]
     assert found == [("resnet34", None, 3e-3), ("vit_tiny_patch16_224", None, 1e-4)]
@@ -169,7 +174,9 @@ def test_the_papers_input_scaling():
 
     tiles = torch.randint(40, 200, (2, 32, 32, 3), dtype=torch.uint8)
     for recipe in ("biopsy-resnet18", "histovit"):
-        network = build_classifier(plan_run(recipe, None, None, None, TINY_VIT).network, 2)
+        network = build_classifier(
+            plan_run(TileRecipe, recipe, None, None, None, TINY_VIT).network, 2
+        )
         seen = []
         network.backbone.register_forward_pre_hook(
             lambda _, given, seen=seen: seen.append(given[0])
@@ -187,7 +194,9 @@ def test_histovit_shows_each_tile_once_an_epoch_and_unchanged(tile_set):
     from acinus.datasets.images import Images
     from acinus.training.tile_batches import TileBatches
 
-    plan = plan_run("histovit", None, None, None, {"schedule.epochs": 1, "schedule.batch_size": 8})
+    plan = plan_run(
+        TileRecipe, "histovit", None, None, None, {"schedule.epochs": 1, "schedule.batch_size": 8}
+    )
     samples, images = api.read_manifest(tile_set).samples[:24], Images(plan.network)
     batches = TileBatches(samples, sorted({s.label for s in samples}), images, plan)
     shown = [
@@ -205,7 +214,9 @@ def test_a_gpus_worker_processes_make_the_same_batches_from_any_step(tmp_path, c
     from acinus.datasets.images import Images
     from acinus.training.tile_batches import TileBatches
 
-    plan = plan_run(None, None, None, None, {"schedule.epochs": 3, "schedule.batch_size": 4})
+    plan = plan_run(
+        TileRecipe, None, None, None, None, {"schedule.epochs": 3, "schedule.batch_size": 4}
+    )
     rows = [
         {"path": str(cancer_slide), "x": 200 * n, "y": 1100, "side_px": 200} for n in range(8, 18)
     ]

@@ -97,7 +97,11 @@ def test_from_import_to_an_amended_report(
     expect(page.locator(".suggestion .verdict")).to_have_text("Gleason 3+4, grade group 2")
     expect(page.locator("#legend")).to_contain_text("Gleason 4")
     page.keyboard.press("l")
-    expect(page.locator("#layer-list label", has_text="Cribriform")).to_contain_text("not assessed")
+    expect(page.locator("#layer-list label", has_text="Cribriform")).not_to_contain_text("not")
+    expect(page.locator("#other-parts")).to_contain_text("group 2")
+    page.get_by_role("checkbox", name="Attention").check()
+    expect(page.locator("#legend")).to_contain_text("not a probability of cancer")
+    page.get_by_role("checkbox", name="Attention").uncheck()
     page.keyboard.press("l")
     for key in "j3]]":  # to the worst focus, at 10×, turned by 30°
         page.keyboard.press(key)

@@ -274,7 +274,9 @@ def test_acinus_train_takes_the_export_as_it_is(lab, acinus, tmp_path, train_ext
             lab.reader.decide(case, "accept", index=index)
         lab.reader.sign(case)
     assert acinus("export", "--data", "data", "--out", "set").returncode == 0
-    done = acinus("train", "tiles", "set", "--out", "run", "--from", "phantom", "--epochs", "1")
+    done = acinus(
+        "train", "tiles", "set", "--out", "run", "--from", "phantom-tiles", "--epochs", "1"
+    )
     assert done.returncode == 0, done.stderr
     assert "not used" not in done.stderr
     assert "patient" in api.load_model(tmp_path / "run").card.training.split

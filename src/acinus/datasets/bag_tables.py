@@ -57,6 +57,8 @@ def place_of(slide: Path) -> str:
 
 def _read(source: Path) -> Manifest:
     """Other tools' tables name slides by id, and a table may name the feature files themselves."""
+    if (source / BAG_TABLE).exists():
+        source /= BAG_TABLE
     if source.is_dir() or signature_of(source) or panda.is_its_table(source):
         return read_source(source)
     rows = read_table(source, _KEYS)

@@ -46,8 +46,8 @@ class Bags:
             self.files[sample.features] = file
             source = file.origin.digest if file.origin else None
             checked[sample.key] = replace(sample, digest=digest, source_digest=source)
-            if file.origin and (unread := file.origin.unread_tiles):
-                cause = f"{unread:,} of its tiles could not be decoded"
+            if file.origin and (unread := file.origin.unread_mm2):
+                cause = f"{unread:.2g} mm² of {sample.path} could not be decoded"
                 faults.append(Fault("Damaged slide, used in part", sample, cause, serious=False))
             if (memory := memory - bag.features.nbytes) >= 0:
                 self._kept[sample.features] = bag

@@ -35,7 +35,8 @@ class Origin(Record):
     mpp: float
     width: int
     height: int
-    unread_tiles: int = 0
+    unread_mm2: float = 0
+    """What could not be decoded, and so is missing from the bag."""
     licence: str | None = None
     """Of the public data set that it is from."""
 

@@ -13,7 +13,7 @@ from acinus.datasets.layouts import crowdgleason, iciar, osteosarcoma, pairs, pa
 from acinus.datasets.layouts.folders import read_folder
 from acinus.datasets.layouts.places import entries
 from acinus.datasets.layouts.table import read_user_table
-from acinus.datasets.manifest import BAG_TABLE, FOLDER_TABLE, Manifest, Sample
+from acinus.datasets.manifest import FOLDER_TABLE, Manifest, Sample
 from acinus.errors import TableError, UsageError
 from acinus.files import printable
 from acinus.slides.discover import signature_of
@@ -96,8 +96,6 @@ def read_source(path: Path) -> Manifest:
         return read_user_table(path)
     if (path / FOLDER_TABLE).exists():
         return read_user_table(path / FOLDER_TABLE)
-    if (path / BAG_TABLE).exists():
-        return read_user_table(path / BAG_TABLE)
     if layout := _layout_of(path):
         return layout.read(path)
     if (path / SLIDE_TABLE).exists():

@@ -16,7 +16,7 @@ from acinus.datasets.tiling import named_slides
 from acinus.errors import ScaleError
 from acinus.models.card import DIGEST_CHARS
 from acinus.slides.failures import named_failures
-from acinus.slides.formats import is_whole_slide
+from acinus.slides.formats import is_flat_image
 from acinus.slides.plain_image import image_size
 from acinus.slides.scale import HOW_TO_STATE
 from acinus.slides.slide import Slide, open_slide
@@ -51,7 +51,7 @@ def whole_slides(manifest: Manifest) -> tuple[list[WholeSlide], Manifest]:
     """Also the manifest of those slides, with the faults of their rows."""
     members: dict[object, list[Sample]] = defaultdict(list)
     for sample in manifest.samples:
-        tile = sample.slide and not sample.square and not is_whole_slide(sample.file)
+        tile = sample.slide and not sample.square and is_flat_image(sample.file)
         members[sample.slide if tile else sample.file].append(sample)
     unlabelled = _sicap_tiles(manifest)
     homes: dict[Key, int] = {}

@@ -93,7 +93,7 @@ def _legend(page: Image.Image, draw: ImageDraw.ImageDraw, top: int, analysis: An
     left = _PAD
     mapped = ["gleason3", "gleason4", "gleason5", "spot"] * analysis.patterns_assessed
     for kind in (*mapped, *["cribriform"] * bool(analysis.cribriform_foci), "blur"):
-        name = STYLES[kind].name.split(":")[0].split(", ")[-1].capitalize()
+        name = STYLES[kind].short_name
         if kind == "spot":
             ring(draw, left + 12, top + 12, 11)
         elif kind == "blur":

@@ -8,6 +8,10 @@ class Style:
     name: str
     colour: tuple[int, int, int]
 
+    @property
+    def short_name(self) -> str:
+        return self.name.split(":")[0].split(", ")[-1].capitalize()
+
 
 # The patterns darken in order and lie on the blue-yellow axis, so they stay apart under each kind
 # of colour blindness. What was left out is told by hatching and words, not by colour.

@@ -1,5 +1,7 @@
 """Each part's PyTorch network: built from its settings, stored, and loaded back."""
 
+from functools import lru_cache
+
 import onnx
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from acinus.models.card import Card
 from acinus.models.cribriform import CRIBRIFORM_FILE
 from acinus.models.grader import GROUPS, Aggregator, Loss
 from acinus.models.patterns_part import PATTERNS_FILE, Network, PatternsPart
-from acinus.models.weights import export_network, load_weights
+from acinus.models.weights import export_network, load_weights, refilled
 from acinus.nets.abmil import GatedAttention
 from acinus.nets.backbones import Probabilities
 from acinus.nets.feature_heads import BagGrader, CribriformMlp
@@ -45,9 +47,15 @@ def export_classifier(classifier: PatternNetwork, network: Network) -> bytes:
     return export_network(Probabilities(classifier), inputs, axes, network.backbone)
 
 
-def export_grader(grader: BagGrader) -> bytes:
-    features = torch.zeros(200, len(grader.standardise.mean))
-    inputs = {"features": features, "order": torch.arange(156).view(12, 13)}
+def export_grader(grader: BagGrader, settings: Aggregator, loss: Loss) -> bytes:
+    return refilled(_grader_graph(len(grader.standardise.mean), settings, loss == "coral"), grader)
+
+
+@lru_cache(4)
+def _grader_graph(features: int, settings: Aggregator, ordinal: bool) -> bytes:
+    """One export serves every member and fold."""
+    grader = build_grader(features, settings, "coral" if ordinal else "cross-entropy")
+    inputs = {"features": torch.zeros(200, features), "order": torch.arange(156).view(12, 13)}
     return export_network(grader, inputs, [{0: "tiles"}, {0: "rows", 1: "columns"}], "the grader")
 
 

@@ -32,6 +32,15 @@ def is_whole_slide(path: Path) -> bool:
     return False
 
 
+def is_flat_image(path: Path) -> bool:
+    """A picture of one level, such as a tile of a tile set."""
+    if path.suffix.lower() in _PLAIN_SUFFIXES:
+        return True
+    with suppress(SlideError), closing(open_source(path)) as source:
+        return len(source.levels) == 1 and not is_whole_slide(path)
+    return False
+
+
 def open_source(path: Path) -> Source:
     with named_failures("file"):
         if path.stat().st_size == 0:

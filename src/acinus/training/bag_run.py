@@ -25,7 +25,6 @@ from acinus.models.features import Embedding
 from acinus.models.folder import Model, digest_of, save_model
 from acinus.models.grader import GROUPS, GraderPart
 from acinus.models.networks import export_grader
-from acinus.models.weights import refilled
 from acinus.progress import Progress
 from acinus.threads import in_order
 from acinus.training.bag_task import BagTask
@@ -44,7 +43,7 @@ class GraderRun(Run[GraderRecipe]):
     UNIT, HOW = "bag", "each graded by the median of its probabilities"
 
     def __init__(self, setup: Setup[GraderRecipe], bags: Bags) -> None:
-        self._bags, self._graph = bags, b""
+        self._bags = bags
         if setup.parent:
             check_features_fit(setup.parent, bags)
         elif setup.plan.gate and not all(file.has_sharpness for file in bags.used):
@@ -80,8 +79,7 @@ class GraderRun(Run[GraderRecipe]):
 
             place = folder / f"seed-{schedule.seed}" if member else folder
             fit(task, schedule, place, self.settings, self.device, report)
-            self._graph = self._graph or export_grader(task.network)
-            weights[file] = refilled(self._graph, task.network)
+            weights[file] = export_grader(task.network, plan.aggregator, plan.loss)
         part = part.model_copy(update={"weights_sha256": tuple(map(digest_of, weights.values()))})
         model = self.model(split, weights | self._encoder_files, grader=part)
         limits = (*model.card.about.limits, *self._untaught(split, "The grader"))

@@ -25,7 +25,6 @@ from acinus.progress import Progress, silent
 from acinus.training.encoders import Tiles, choose_encoder
 from acinus.training.feature_folder import FeatureFolder, name_of, stamp_of
 from acinus.training.read_ahead import Reply, first_tiles, reading
-from acinus.wording import count
 
 PATHOS_TILES = Tiles(256, 0.5, "macenko")
 SCALING_SLIDES = 8
@@ -129,9 +128,9 @@ def embed(
             )
             write_features(job.path, bag, embedder.embedding, origin)
             files[sample.key], tiles = job.path, tiles + len(bag.features)
-            if origin.unread_tiles or not len(bag.features):
-                unread = f"{count(origin.unread_tiles, 'tile')} could not be decoded"
-                log.warning(f"{sample.path}: {unread if origin.unread_tiles else 'no tissue'}.")
+            if origin.unread_mm2 or not len(bag.features):
+                unread = f"{origin.unread_mm2:.2g} mm² could not be decoded"
+                log.warning(f"{sample.path}: {unread if origin.unread_mm2 else 'no tissue'}.")
     # A row with a fault keeps no grade, so that training names it and cannot learn from it.
     sound, ungraded = (
         {s.key for s in manifest.sound},
@@ -165,10 +164,11 @@ def _bag(
         sharpness[rows], done = batch["sharpness"], done + len(rows)
         report(done / len(corners))
     read = np.isfinite(sharpness)
-    if len(read) and not read.any():
-        raise SlideError("None of its tiles can be decoded.")
     bag = Bag(features if read.all() else features[read], corners[read], sharpness[read])
-    return bag, plan["facts"] | {"unread_tiles": int((~read).sum())}
+    unread = plan["unread_mm2"] + (~read).sum() * (side * embedder.embedding.read_mpp / 1000) ** 2
+    if unread and not read.any():
+        raise SlideError("None of its tissue can be decoded.")
+    return bag, plan["facts"] | {"unread_mm2": round(unread, 5)}
 
 
 def _scaling(

@@ -15,7 +15,8 @@ from acinus.models.features import Embedding
 from acinus.progress import Progress
 from acinus.slides.quality import laplacian_variance
 from acinus.slides.scale import upsampling
-from acinus.slides.tissue import find_tissue, read_overview
+from acinus.slides.tissue import Kind, find_tissue, read_overview
+from acinus.units import area_mm2
 
 
 class Reader:
@@ -36,10 +37,12 @@ def _replies(request: dict[str, Any], progress: Progress) -> Generator[dict[str,
     tiles = list(map(Path, request["tiles"]))
     with open_whole(Path(request["file"]), request["mpp"], tiles) as slide:
         upsampling(slide.mpp, embedding.read_mpp)
-        windows = plan_bag(slide, find_tissue(slide, read_overview(slide, progress)), embedding)
+        tissue = find_tissue(slide, read_overview(slide, progress))
+        windows = plan_bag(slide, tissue, embedding)
         stain = fit_stain(slide, windows, embedding.stain)
         yield {
             "facts": {"mpp": slide.mpp, "width": slide.width, "height": slide.height},
+            "unread_mm2": area_mm2(tissue.kinds == Kind.UNREAD, tissue.mpp),
             "corners": np.rint(windows.corners + slide.origin).tolist(),
             "stain": None if stain is None else stain.tolist(),
         }

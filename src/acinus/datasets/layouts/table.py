@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from acinus.clinical.class_map import MISSING_VALUES
-from acinus.clinical.gleason import parse_score
+from acinus.clinical.gleason import group_of, parse_score
 from acinus.datasets.faults import CONFLICT, log
 from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample, Square
 from acinus.errors import TableError
@@ -162,7 +162,11 @@ def write_manifest(table: Path, samples: Iterable[Sample]) -> None:
     rows = []
     for s in samples:
         files = {"path": named(s.file), "annotations": named(s.annotations), "mask": named(s.mask)}
-        rows.append(cells_of(s) | files | {"features": named(s.features)})
+        cells = cells_of(s) | files | {"features": named(s.features)}
+        # Where the two disagree the group has been kept, and the table must be free of faults.
+        if s.gleason_score and group_of(parse_score(s.gleason_score)) != s.grade_group:
+            cells["gleason_score"] = None
+        rows.append(cells)
     write_table(table, COLUMNS, rows)
 
 

@@ -40,10 +40,14 @@ def write_tile_set(folder: Path, seeds: Iterable[int], per_slide: int = 60) -> P
 
 
 def write_slide_set(folder: Path, seeds: Iterable[int]) -> Path:
+    return write_phantoms(folder, map(random_phantom, seeds))
+
+
+def write_phantoms(folder: Path, phantoms: Iterable[Phantom]) -> Path:
     """Slides with their grades, and with the outline of all that grows in them."""
 
-    def draw(seed: int) -> dict[str, object]:
-        phantom, name = random_phantom(seed), f"phantom-{seed}"
+    def draw(phantom: Phantom) -> dict[str, object]:
+        name = f"phantom-{phantom.seed}"
         write_text(folder / f"{name}.geojson", json.dumps(_outlines(phantom)))
         return {
             "path": write_phantom(phantom, folder / f"{name}.tiff").name,
@@ -53,7 +57,7 @@ def write_slide_set(folder: Path, seeds: Iterable[int]) -> Path:
             "tumour_mm": round(phantom.tumour_mm, 3),
         }
 
-    rows = list(in_order(draw, seeds))
+    rows = list(in_order(draw, phantoms))
     write_table(folder / "slides.csv", list(rows[0]), rows)
     return folder / "slides.csv"
 

@@ -139,15 +139,16 @@ def unsettled(specimen: Specimen) -> str | None:
 
 
 def as_suggested(suggestion: Suggestion) -> Diagnosis:
-    """Without cores and levels, which only a reader can confirm."""
+    """Without cores and levels, which only a reader can confirm, or what the model cannot tell."""
     if not suggestion.grade_group:
         return Diagnosis(categories=(Category.BENIGN,))
+    unsure = suggestion.cribriform == Finding.CANNOT_BE_DETERMINED
     return Diagnosis(
         categories=(Category.ADENOCARCINOMA,),
-        gleason_score=str(suggestion.gleason_score),
+        gleason_score=suggestion.gleason_score or "",
         percent_pattern4=suggestion.percent_pattern4,
         percent_pattern5=suggestion.percent_pattern5,
-        findings=Findings(cribriform=suggestion.cribriform),
+        findings=Findings(cribriform=Finding.NOT_ASSESSED if unsure else suggestion.cribriform),
     )
 
 
@@ -160,9 +161,11 @@ def deviations(diagnosis: Diagnosis, suggestion: Suggestion) -> Iterator[str]:
         own, suggested = getattr(diagnosis, name), getattr(suggestion, name)
         if None not in (own, suggested) and own != suggested:
             yield f"Pattern {name[-1]}: {own:g}%, not {suggested:g}%."
-    if suggestion.cribriform not in (Finding.NOT_ASSESSED, diagnosis.findings.cribriform):
-        yield f"Cribriform: {diagnosis.findings.cribriform}, not {suggestion.cribriform}."
-    if diagnosis.pieces:
+    said, own_finding = as_suggested(suggestion).findings.cribriform, diagnosis.findings.cribriform
+    unstated = said == Finding.NOT_IDENTIFIED and own_finding == Finding.NOT_ASSESSED
+    if said not in (Finding.NOT_ASSESSED, own_finding) and not unstated:
+        yield f"Cribriform: {own_finding}, not {said}."
+    if diagnosis.pieces and suggestion.patterns_assessed:
         yield from _length_deviations(diagnosis, suggestion)
 
 
@@ -172,6 +175,9 @@ def _grade_deviations(diagnosis: Diagnosis, suggestion: Suggestion) -> Iterator[
     suggested = as_suggested(suggestion)
     if set(diagnosis.categories) - {Category.HIGH_GRADE_PIN} != set(suggested.categories):
         yield f"Diagnosis: {diagnosis.headline}, not {suggestion.headline}."
+    elif suggestion.grade_group and not suggested.score:
+        if diagnosis.group != suggestion.grade_group:
+            yield f"Grade group: {diagnosis.group}, not {suggestion.grade_group}."
     elif diagnosis.score != suggested.score:
         yield f"Score: {diagnosis.score}, not {suggested.score}."
 

@@ -99,8 +99,9 @@ def refresh(case: Case) -> None:
 
 def _word(suggestion: Suggestion) -> str:
     """Where the model holds two opinions, triage takes the higher."""
-    if (suggestion.grader_group or 0) > (suggestion.grade_group or 0):
-        return f"group {suggestion.grader_group}"
+    group, own = suggestion.grader_group or 0, suggestion.grade_group or 0
+    if group > own or (own and not suggestion.gleason_score):
+        return f"group {max(group, own)}"
     return suggestion.gleason_score or suggestion.status
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from acinus.analysis.measure import pool_tumour
-from acinus.analysis.result import Analysis, ModelFacts, Status, Tumour
+from acinus.analysis.result import Analysis, Grading, ModelFacts, Status, Tumour
 from acinus.clinical.findings import Finding
-from acinus.clinical.gleason import grade_tumour
+from acinus.clinical.gleason import grade_tumour, groups_in_words, score_of_group
 from acinus.clinical.patterns import PATTERNS
 from acinus.records import Record
 from acinus.slides.stain import is_other_stain
@@ -19,6 +19,8 @@ _GRAVEST_FIRST = (
     Finding.NOT_ASSESSED,
     Finding.NOT_IDENTIFIED,
 )
+_NEWER = {"patterns_assessed", "grader", "cribriform_mm2", "cribriform_foci"}
+"""They count in a stamp only where a model fills them, so that stored stamps still match."""
 
 
 class SuggestedPiece(Record):
@@ -37,7 +39,7 @@ class Suggestion(Record):
     """Changes with the content. A decision names the stamp that the reader saw."""
     status: Literal["graded", "suspicious", "incomplete", "pending", "none"]
     gleason_score: str | None = None
-    """`3+4` or `benign`; None unless graded."""
+    """`3+4` or `benign`; None unless graded, and where a grader alone says group 4 or 5."""
     grade_group: int | None = None
     grader_group: int | None = None
     percent_pattern4: float | None = None
@@ -51,6 +53,12 @@ class Suggestion(Record):
     pieces: tuple[SuggestedPiece, ...] = ()
     models: tuple[ModelFacts, ...] = ()
     analyses: tuple[int, ...] = ()
+    patterns_assessed: bool = True
+    """Where False, the grade is the grader's, and no tumour is measured."""
+    grader: Grading | None = None
+    """Of the slide that gave `grader_group`."""
+    cribriform_mm2: float | None = None
+    cribriform_foci: int | None = None
 
     @property
     def needs_review(self) -> bool:
@@ -58,10 +66,29 @@ class Suggestion(Record):
 
     @property
     def headline(self) -> str:
+        if self.grade_group and not self.gleason_score:
+            return f"Grade group {self.grade_group}"
         if self.grade_group:
             return f"Gleason {self.gleason_score}, grade group {self.grade_group}"
         names = {"graded": "Benign", "pending": "Being analysed", "none": "No suggestion"}
         return names.get(self.status, self.status.capitalize())
+
+    @property
+    def grader_line(self) -> str:
+        if self.grader_group is None:
+            return Finding.NOT_ASSESSED
+        said = groups_in_words(self.grader_group, self.grader_group)
+        likely = self.grader.likely if self.grader else None
+        return said + (
+            f"; likely {groups_in_words(*likely)}" if likely and len(set(likely)) > 1 else ""
+        )
+
+    @property
+    def cribriform_line(self) -> str:
+        if not self.cribriform_foci:
+            return self.cribriform
+        foci = "1 focus" if self.cribriform_foci == 1 else f"{self.cribriform_foci} foci"
+        return f"{self.cribriform}: {foci}, {self.cribriform_mm2:.2f} mm²"
 
 
 def shown_mm(length: float) -> float:
@@ -91,7 +118,11 @@ def suggest(specimen: Specimen) -> Suggestion:
     tumour = pool_tumour(piece for analysis in analyses for piece in analysis.pieces)
     statuses = {analysis.status for analysis in analyses}
     verdict: dict[str, Any] = {"status": "graded", "gleason_score": "benign", "grade_group": 0}
-    if tumour:
+    by_grader = _highest(own.grade_group for own in analyses if not own.patterns_assessed)
+    mapped = all(analysis.patterns_assessed for analysis in analyses)
+    if by_grader and by_grader > (tumour.grade_group if tumour else 0):
+        verdict |= {"gleason_score": score_of_group(by_grader), "grade_group": by_grader}
+    elif tumour:
         verdict |= {"gleason_score": tumour.gleason_score, "grade_group": tumour.grade_group}
         verdict |= {f"percent_pattern{p}": share for p, share in _percentages(tumour).items()}
         verdict["pattern_mm2"] = {str(p): round(a, 2) for p, a in tumour.pattern_mm2.items()}
@@ -100,14 +131,20 @@ def suggest(specimen: Specimen) -> Suggestion:
     elif Status.SUSPICIOUS in statuses:
         verdict = {"status": "suspicious"}
     peaks = map(max, zip(*(own.peaks for own in stored), strict=True))
+    worst = max(analyses, key=lambda own: -1 if own.grader_group is None else own.grader_group)
+    foci = [own for own in analyses if own.cribriform_foci is not None]
     return _stamped(
         **verdict,
-        grader_group=_highest(analysis.grader_group for analysis in analyses),
+        patterns_assessed=mapped,
+        grader_group=worst.grader_group,
+        grader=worst.grader,
+        cribriform_foci=sum(own.cribriform_foci or 0 for own in foci) if foci else None,
+        cribriform_mm2=round(sum(own.cribriform_mm2 or 0 for own in foci), 2) if foci else None,
         cancer_probability=_highest(analysis.cancer_probability for analysis in analyses),
         pattern_probabilities={
             str(p): peak for p, peak in zip(PATTERNS, peaks, strict=True) if peak
         },
-        cribriform=min((analysis.cribriform for analysis in analyses), key=_GRAVEST_FIRST.index),
+        cribriform=_cribriform(analyses, whole=len(found) == len(slides)),
         reasons=reasons,
         pieces=tuple(_pieces(found)),
         models=tuple({analysis.model.sha256: analysis.model for analysis in analyses}.values()),
@@ -117,8 +154,16 @@ def suggest(specimen: Specimen) -> Suggestion:
 
 def _stamped(**fields: Any) -> Suggestion:
     suggestion = Suggestion(**fields)
-    stamp = sha256(canonical(suggestion.model_dump(mode="json")))[:16]
+    unset = {name for name in _NEWER if fields.get(name) == Suggestion.model_fields[name].default}
+    unset |= _NEWER - fields.keys()
+    stamp = sha256(canonical(suggestion.model_dump(mode="json", exclude=unset)))[:16]
     return suggestion.model_copy(update={"stamp": stamp})
+
+
+def _cribriform(analyses: Sequence[Analysis], whole: bool) -> Finding:
+    """`whole` says that every slide of the specimen was analysed."""
+    found = min((analysis.cribriform for analysis in analyses), key=_GRAVEST_FIRST.index)
+    return Finding.CANNOT_BE_DETERMINED if found == Finding.NOT_IDENTIFIED and not whole else found
 
 
 def _highest(values: Iterator[Any]) -> Any:

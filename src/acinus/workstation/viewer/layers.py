@@ -8,7 +8,7 @@ import shapely
 from sqlalchemy.orm import Session
 
 from acinus.analysis.result import Analysis, Point, Polygon
-from acinus.clinical.patterns import CLASSES
+from acinus.clinical.patterns import CLASSES, CRIBRIFORM
 from acinus.export.style import STYLES, Style
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
@@ -22,12 +22,13 @@ REGION_STYLES = {
     "benign": Style("Benign", (0, 140, 70)),
     "gleason3": STYLES["gleason3"],
     "gleason4": STYLES["gleason4"],
-    "cribriform": Style("Gleason 4, cribriform", (200, 0, 30)),
+    "cribriform": STYLES["cribriform"],
     "gleason5": STYLES["gleason5"],
 }
 _PATTERNS = CLASSES[1:]
+_GRAVEST_FIRST = ("gleason5", CRIBRIFORM, "gleason4", "gleason3")
 _EXCLUDED = ("pen", "fold", "blur", "unread", "black")
-_HEAT = (0, 150, 136)
+_HEAT, _ATTENTION = (0, 150, 136), (255, 170, 0)
 _NAMES = {
     "patterns": "Gleason patterns",
     "spots": "Suspicious spots",
@@ -114,15 +115,30 @@ def _suggested(analysis: Analysis) -> dict[str, list[Paint]]:
     spots = [polygon for spot in analysis.spots for polygon in spot.polygons]
     excluded = _polygons(analysis, *_EXCLUDED)
     paints = {
-        "patterns": [
-            Paint(style="fill", polygons=_polygons(analysis, kind), **vars(STYLES[kind]))
-            for kind in _PATTERNS
-        ],
-        "spots": [Paint(style="outline", polygons=spots, **vars(STYLES["spot"]))],
         "excluded": [
             Paint(name="Not scored", colour=STYLES["blur"].colour, style="hatch", polygons=excluded)
         ],
     }
+    if analysis.patterns_assessed:
+        paints["patterns"] = [
+            Paint(style="fill", polygons=_polygons(analysis, kind), **vars(STYLES[kind]))
+            for kind in _PATTERNS
+        ]
+        paints["spots"] = [Paint(style="outline", polygons=spots, **vars(STYLES["spot"]))]
+    if analysis.cribriform_map:
+        foci = _polygons(analysis, CRIBRIFORM)
+        paints["cribriform"] = [Paint(style="hatch", polygons=foci, **vars(STYLES[CRIBRIFORM]))]
+    if attention := analysis.attention:
+        most = max(weight for *_, weight in attention.cells) or 1
+        paints["attention"] = [
+            Paint(
+                name="Attention: where the grader looked, not a probability of cancer",
+                colour=_ATTENTION,
+                style="heat",
+                cell_px=attention.size_px,
+                cells=[(column, row, round(own / most, 2)) for column, row, own in attention.cells],
+            )
+        ]
     if cells := analysis.cells:
         values = [(column, row, round(1 - benign, 2)) for column, row, benign, *_ in cells.scored]
         heat = Paint(
@@ -145,10 +161,10 @@ def _places(analysis: Analysis) -> Iterator[Place]:
         title = f"Spot {spot.rank}{' ↑' * raises}"
         detail = f"Pattern {spot.pattern}? {spot.confidence:.0%}"
         (raising if raises else others).append((title, detail, "spot", spot.polygons))
-    scored = [region for region in analysis.regions if region.kind in _PATTERNS]
-    scored.sort(key=lambda region: (region.kind, region.area_mm2), reverse=True)
+    scored = [region for region in analysis.regions if region.kind in _GRAVEST_FIRST]
+    scored.sort(key=lambda region: (_GRAVEST_FIRST.index(region.kind), -region.area_mm2))
     foci = [
-        (STYLES[own.kind].name, f"{own.area_mm2:.2f} mm²", own.kind, own.polygons)
+        (STYLES[own.kind].short_name, f"{own.area_mm2:.2f} mm²", own.kind, own.polygons)
         for own in scored[:MAX_PLACES]
     ]
     for title, detail, kind, polygons in (*raising, *foci, *others):

@@ -47,7 +47,8 @@ def decision_form(specimen: SpecimenView, username: str) -> DecisionForm:
         gone = {piece.slide for piece in diagnosis.pieces} - {slide.id for slide in measurable}
         if gone or _tissue(decision.suggestion) != _tissue(suggestion):
             diagnosis = diagnosis.model_copy(update={"pieces": ()})  # confirmed on other tissue
-    measured = {(piece.slide, piece.piece): piece for piece in graded.pieces} if graded else {}
+    pieces = graded.pieces if graded and graded.patterns_assessed else ()
+    measured = {(piece.slide, piece.piece): piece for piece in pieces}
     rows, cores = {}, 0
     for slide in measurable:
         for number, length in enumerate(slide.piece_mm, 1):

@@ -1,0 +1,118 @@
+"""Time embedding, U-Nets and graders against their bare networks. Leave the machine idle."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from mosaics import make_mosaics
+from speed import command, finish, network_seconds, peak_mb, report
+from timing import seconds
+
+import acinus
+from acinus.models.card import About, Card
+from acinus.models.embedder import Embedder
+from acinus.models.features import ForeignFeatures
+from acinus.models.folder import digest_of, save_model
+from acinus.models.grader import Aggregator, GraderPart
+from acinus.models.networks import build_classifier, build_grader, export_classifier, export_grader
+from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
+from acinus.training.embed import PATHOS_TILES
+from acinus.training.encoders import Tiles, choose_encoder
+from acinus.training.plan import plan_run
+from acinus.training.recipe import GraderRecipe, SegmenterRecipe
+
+FEATURES = 1280
+
+
+def bare_seconds(embedder: Embedder, tiles: int) -> float:
+    side, size = embedder.embedding.encoder.input_px, embedder.batch_size
+    batch = list(np.random.default_rng(0).integers(256, size=(size, side, side, 3), dtype="u1"))
+    embedder(batch, stains := [np.eye(3)] * size)
+    return seconds(lambda: [embedder(batch, stains) for _ in range(10)]) * tiles / (10 * size)
+
+
+def time_embedding(name: str, slides: list[Path], out: Path) -> None:
+    shutil.rmtree(out, ignore_errors=True)
+    start = time.perf_counter()
+    memory = peak_mb(process := command("embed", *slides, "--encoder", "resnet18", "--out", out))
+    taken = time.perf_counter() - start
+    finish(process)
+    shutil.rmtree(out)
+    start = time.perf_counter()
+    tiles = acinus.embed(slides, out, "resnet18").tiles
+    called = time.perf_counter() - start
+    asked = Tiles(None, None, None)
+    chosen = choose_encoder("resnet18", asked, PATHOS_TILES, part="grader", device="auto")
+    floor = bare_seconds(chosen.embedder, tiles)
+    report(f"`acinus embed`: {name}, {tiles:,} tiles", taken, floor, memory)
+    report(f"`embed`: {name}", called, floor)
+
+
+def time_unet(slide: Path, out: Path) -> None:
+    """With random weights, which take as long."""
+    network, classes = plan_run(SegmenterRecipe, None).network, ("benign", "gleason3", "gleason4")
+    weights = export_classifier(build_classifier(network, len(classes)), network)
+    part = PatternsPart(
+        mode="dense", network=network, classes=classes, weights_sha256=digest_of(weights)
+    )
+    model, windows = (
+        save_model(out, Card(about=About(), patterns=part), {PATTERNS_FILE: weights}),
+        [],
+    )
+    acinus.analyse(slide, model, progress=lambda stage, done, total: windows.append(total))
+    floor = network_seconds(model.classifier, windows[-1])
+    report(
+        "`analyse`: one core, default U-Net", seconds(lambda: acinus.analyse(slide, model)), floor
+    )
+
+
+def time_large_bags(out: Path) -> None:
+    for recipe in ("default", "transmil", "pathos-grader"):
+        settings = plan_run(GraderRecipe, recipe).aggregator
+        store_grader(settings, out)
+        for runner in ("onnx", "torch"):
+            line = [sys.executable, "-c", _ONE_GRADER, out, runner]
+            found = subprocess.run(line, capture_output=True, text=True, check=True).stdout
+            print(f"| {settings.kind}, {settings.width:,} wide | {runner} | {found}", end="")
+
+
+def store_grader(settings: Aggregator, out: Path) -> None:
+    weights = export_grader(build_grader(FEATURES, settings, "coral"), settings, "coral")
+    features, sha256 = ForeignFeatures(tool="CLAM", width=FEATURES), (digest_of(weights),)
+    part = GraderPart(features=features, aggregator=settings, loss="coral", weights_sha256=sha256)
+    save_model(out, Card(about=About(), grader=part), dict.fromkeys(part.files, weights))
+
+
+_ONE_GRADER = """
+import sys, time, numpy as np, acinus
+from acinus.models.bag import Bag
+grader, times = acinus.load_model(*sys.argv[1:]).grader, []
+for size in (500, 500, 50_000):
+    features = np.random.default_rng(0).random((size, 1280), np.float32)
+    start = time.perf_counter()
+    grader([Bag(features, np.column_stack(np.divmod(np.arange(size), 300)))])
+    times.append(time.perf_counter() - start)
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e6
+print(f"{1000 * times[1]:.0f} ms | {times[2]:.1f} s | {peak:.2f} GB |")
+"""
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        slides = make_mosaics(work / "slides", "--count 10 --seed 7")
+        print("| Work | Time | Network alone | Ratio | Peak memory |\n|---|---|---|---|---|")
+        time_embedding("one core", slides[:1], work / "features")
+        time_embedding("ten slides", slides, work / "features")
+        time_unet(slides[0], work / "unet")
+        print("\n| One member | Runner | 500 tiles | 50,000 tiles | Peak memory |")
+        print("|---|---|---|---|---|")
+        time_large_bags(work / "grader")
+
+
+if __name__ == "__main__":
+    main()
