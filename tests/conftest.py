@@ -84,7 +84,7 @@ def tile_set(tmp_path_factory):
 @pytest.fixture(scope="session")
 def unseen_phantoms(tmp_path_factory):
     """Graded and outlined, from seeds that no shipped model has met."""
-    return write_slide_set(tmp_path_factory.mktemp("unseen"), range(7000, 7012))
+    return write_slide_set(tmp_path_factory.mktemp("unseen"), range(7000, 7008))
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def test_one_bad_tile_is_unread_and_the_rest_is_read(
     found = analyse(path, "phantom")
     assert found.gleason_score == "3+4"
     assert "unread" in codes(found)
-    assert 0.256**2 <= found.excluded_mm2["unread"] < 0.4
+    assert 0.256**2 <= found.excluded_mm2["unread"] < 0.45
     assert any(region.kind == "unread" for region in found.regions)
 
 

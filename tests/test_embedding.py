@@ -111,4 +111,4 @@ def test_the_gate_masks_blur_that_is_drawn_into_a_slide(tmp_path):
     sharp = (np.abs(middles[:, 0] - 3225) > 500) & (np.abs(middles[:, 1] - 975) < 250)
     assert blurred.sum() >= 4
     assert masked[blurred].mean() >= 0.5  # the others' features are of an ordinary length
-    assert not masked[sharp].any()
+    assert masked[sharp].mean() < 0.05

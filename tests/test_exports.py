@@ -60,10 +60,10 @@ def test_geojson_starts_at_the_corner_of_the_scanned_area(tmp_path, analysis, ca
 def test_the_overlays_scale_bar_measures_the_tumour(tmp_path, analysis):
     write_outputs(analysis, tmp_path)
     page = np.asarray(Image.open(tmp_path / "overlay.jpg")).astype(int)
-    bar_px = (page[-100:, -240:].max(axis=2) < 60).sum(axis=1)
+    bar_px = (page[-130:, -240:].max(axis=2) < 60).sum(axis=1)
     bar_px = np.median(bar_px[bar_px > 90])
-    yellow = (page[:-130, :, 1] - page[:-130, :, 2] > 70) & (
-        page[:-130, :, 0] - page[:-130, :, 1] < 40
+    yellow = (page[:-160, :, 1] - page[:-160, :, 2] > 70) & (
+        page[:-160, :, 0] - page[:-160, :, 1] < 40
     )
     per_mm = np.sqrt(yellow.sum() / analysis.tumour.pattern_mm2[3])
     assert bar_px == pytest.approx(0.2 * per_mm, rel=0.15)

@@ -128,7 +128,7 @@ def test_50000_tiles_fit_in_2_gb_in_both_runners(train_extra):
     """Whole, the scores of this one head would take 10 GB. The benchmark has the full widths."""
     from acinus.models.networks import build_grader, export_grader
 
-    settings = Aggregator(kind="transmil", width=8, heads=1)
+    settings = Aggregator(kind="transmil", width=16, heads=1)
     weights = export_grader(build_grader(1280, settings, "coral"), settings, "coral")
     found = []
     for runner in ("onnx", "torch"):

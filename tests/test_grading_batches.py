@@ -40,7 +40,7 @@ def test_a_batch_writes_its_table_and_each_slides_files(acinus, tmp_path, cancer
     assert set(COLUMNS.split()) < set(cancer)
     expected = {"path": str(cancer_slide), "status": "graded", "gleason_score": "3+4"}
     expected |= {"grade_group": "2", "highest_piece_group": "2", "pieces": "1"}
-    expected |= {"grader_group": "", "cribriform": "not assessed", "needs_review": "true"}
+    expected |= {"grader_group": "2", "cribriform_foci": "0", "needs_review": "true"}
     assert expected.items() <= cancer.items()
     assert float(cancer["max_piece_tumour_mm"]) == pytest.approx(1.2, rel=0.1)
     assert float(cancer["percent_pattern4"]) == pytest.approx(33, abs=8)

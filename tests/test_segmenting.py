@@ -12,6 +12,7 @@ from acinus.datasets.images import Images
 from acinus.datasets.label_maps import UNKNOWN
 from acinus.datasets.mask_tiles import MaskRule, cut_masks
 from acinus.datasets.phantom.cases import random_phantom
+from acinus.datasets.phantom.cohort import write_phantoms
 from acinus.datasets.pixel_labels import codes_of
 from acinus.errors import DataError, TableError
 from acinus.evaluation.intervals import estimates
@@ -166,10 +167,10 @@ def test_the_quota_puts_a_rare_class_into_every_batch(train_extra, tmp_path):
     assert shares[1] < 0.4
 
 
-def test_a_unet_learns_from_outlines_and_grades(
-    train_extra, unseen_phantoms, tmp_path, cancer_slide
-):
-    model = api.train_segmenter(unseen_phantoms, tmp_path / "run", epochs=1, settings=TINY)
+def test_a_unet_learns_from_outlines_and_grades(train_extra, tmp_path, cancer_slide):
+    slides = write_phantoms(tmp_path / "slides", map(made_sets.small_phantom, range(16)))
+    settings = TINY | {"split.validation_share": 0, "augmentation.stain": 0}
+    model = api.train_segmenter(slides, tmp_path / "run", epochs=3, settings=settings)
     found = api.Evaluation.load(model.folder)
     assert found.metrics["mean_dice"].value > 0.8
     assert api.evaluate(model.folder).metrics == found.metrics

@@ -71,6 +71,8 @@ def test_cribriform_is_never_reported_outside_pattern_4(tmp_path, sieved_slide, 
     assert sieves.area > 0.9 * pattern4.area
     assert sieves.difference(pattern4).area < 1e-3
     assert found.cribriform_mm2 <= found.tumour.pattern_mm2[4]
+    strict = altered(tmp_path, lambda card: card["cribriform"].update(min_focus_mm2=1))
+    assert api.analyse(sieved_slide, strict).cribriform == "cannot be determined"
     benign = api.analyse(benign_slide, eager)
     assert (benign.cribriform, benign.cribriform_mm2) == ("not identified", 0)
     assert api.analyse(benign_slide, "phantom-tiles").cribriform == "not assessed"

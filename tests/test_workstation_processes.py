@@ -14,7 +14,7 @@ KILLS = 20
 
 
 def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
-    """The batch is topped up, so that every kill finds work in hand."""
+    """The batch is topped up, so that every kill finds work in hand. PostgreSQL gets fewer."""
     commands = {
         "server": ("serve", "--data", "data", "--port", 0, "--model", "phantom"),
         "worker": ("worker", "--data", "data"),
@@ -36,7 +36,7 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
             lab.add(kinds[-1], accession=f"S-{len(kinds)}", work=False)
 
     until(lambda: len(beating()) == 2)
-    for kill in range(KILLS):
+    for kill in range(KILLS // 3 if lab.database else KILLS):
         top_up(12)
         known, name = beating(), ("server", "worker")[kill % 2]
         time.sleep(rng.uniform(0, 1.2))

@@ -10,6 +10,8 @@ import shapely
 from made_slides import damage_tile, shrunk, write_scn, write_svs, write_tiff
 from PIL import Image
 
+from acinus.workstation.store.database import settings_of
+
 
 def picture(client, path):
     return np.asarray(Image.open(io.BytesIO(client.send("GET", f"/api/slides/{path}").content)))
@@ -64,6 +66,8 @@ def test_a_damaged_tile_is_never_white_and_a_crashed_reader_is_replaced(
 
 
 def test_overlays_lie_on_the_tumour_and_name_what_was_not_assessed(lab):
+    with lab.station.writing() as db:
+        settings_of(db).model = "phantom-tiles"
     lab.case("cancer")
     found = lab.reader.get("/slides/1/overlays")
     layers = {layer["key"]: layer for layer in found["layers"]}

@@ -36,11 +36,13 @@ def assess_cribriform(
         sweep(slide, [_CribriformFeed(windows, pattern4, tissue, model, stain, chances)])
     positive = np.zeros(shares.shape, bool)
     positive[*windows.cells[chances >= part.threshold].T] = True
-    foci = list(_foci(positive, windows.cell_um, pattern4, tissue, analysis.regions))
+    found = _foci(positive, windows.cell_um, pattern4, tissue, analysis.regions)
+    foci = [focus for focus in found if focus.area_mm2 >= part.min_focus_mm2]
     judged = np.isfinite(chances)
-    # Pattern 4 that was too small to score, or tissue that was left out, may hold some.
+    # A focus or a pattern 4 that was too small to score, or tissue left out, may hold some.
     in_doubt = (
-        not judged.all()
+        positive.any()
+        or not judged.all()
         or not analysis.pieces
         or any(spot.pattern == 4 for spot in analysis.spots)
         or excluded_share(analysis) > MAX_EXCLUDED_SHARE

@@ -87,4 +87,5 @@ def _cribriform_lines(part: CribriformPart | None) -> Iterator[str]:
         yield "not assessed"
         return
     yield f"an MLP on whitened pattern 4, positive from {part.threshold:g}"
+    yield f"a focus needs {part.min_focus_mm2:g} mm²"
     yield f"features: {part.embedding}"

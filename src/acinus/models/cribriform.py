@@ -9,6 +9,8 @@ from acinus.records import Record
 from acinus.units import Floats, Mask, Rgb
 
 CRIBRIFORM_FILE = "cribriform.onnx"
+MIN_FOCUS_MM2 = 0.03
+"""About one gland of 0.2 mm."""
 
 
 class CribriformPart(Record):
@@ -17,6 +19,8 @@ class CribriformPart(Record):
     min_share: float = Field(gt=0, le=1)
     """A tile is judged when this much of it is pattern 4."""
     threshold: float = Field(gt=0, lt=1)
+    min_focus_mm2: float = Field(default=MIN_FOCUS_MM2, ge=0, le=1)
+    """A smaller focus is not reported, so that one wrong tile cannot make the finding."""
     weights_sha256: str
 
 

@@ -119,6 +119,7 @@ class CribriformRun(Run[CribriformRecipe]):
             embedding=self._embedding,
             hidden=self.plan.hidden,
             min_share=self.plan.min_share,
+            min_focus_mm2=self.plan.min_focus_mm2,
             threshold=best_threshold(chances, validation.truth),
             weights_sha256=digest_of(weights),
         )
@@ -157,7 +158,7 @@ class CribriformRun(Run[CribriformRecipe]):
         """The encoder goes by its weights, since its name may be a path."""
         encoder = self._embedding.encoder
         own = {"encoder": encoder.name, "the encoder's weights": encoder.weights_sha256}
-        return super()._shaping(plan) | own
+        return plan.model_dump(mode="json", exclude={"about", "min_focus_mm2"}) | own
 
     def _by_svm(self, split: Split) -> Scored:
         from sklearn.svm import SVC

@@ -12,6 +12,7 @@ from acinus.datasets.splits import SplitSettings
 from acinus.errors import UsageError
 from acinus.files import read_text
 from acinus.models.card import About, Card
+from acinus.models.cribriform import MIN_FOCUS_MM2
 from acinus.models.grader import Aggregator, Loss
 from acinus.models.patterns_part import Network
 from acinus.records import Record, explain
@@ -134,6 +135,7 @@ class CribriformRecipe(Recipe):
     dropout: float = Field(default=0.3, ge=0, lt=1)
     min_share: float = Field(default=0.1, gt=0, le=1)
     """A tile of a slide is used when this much of it is pattern 4."""
+    min_focus_mm2: float = Field(default=MIN_FOCUS_MM2, ge=0, le=1)
 
     @classmethod
     def kept_from(cls, card: Card) -> Fields:
