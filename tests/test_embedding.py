@@ -13,6 +13,7 @@ from made_slides import damage_tile, read_csv, write_tiff
 
 import acinus as api
 from acinus.analysis.analyse import analyse_open
+from acinus.datasets.bag_tables import read_bag_manifest
 from acinus.datasets.feature_files import describe, read_bag
 from acinus.datasets.phantom.geometry import Core, Phantom
 from acinus.datasets.whole_slides import open_whole, whole_slides
@@ -112,3 +113,25 @@ def test_the_gate_masks_blur_that_is_drawn_into_a_slide(tmp_path):
     assert blurred.sum() >= 4
     assert masked[blurred].mean() >= 0.5  # the others' features are of an ordinary length
     assert masked[sharp].mean() < 0.05
+
+
+def test_a_rerun_loses_nothing_and_no_slide_gets_anothers_features(
+    tmp_path, cancer_slide, benign_slide
+):
+    slide, out = shutil.copy(cancer_slide, tmp_path / "a.tiff"), tmp_path / "f"
+    row = {"path": "a.tiff", "gleason_score": "3+4", "case_id": "P1"}
+    api.embed(table(tmp_path / "t.csv", [row]), out, "phantom")
+    assert "too coarse" in api.embed(slide, tmp_path / "f", "phantom", mpp=9).failures[str(slide)]
+    assert api.embed(slide, out, "phantom").reused == 1
+    [kept] = read_csv(out / "bags.csv")
+    assert (kept["patient"], kept["grade_group"]) == ("P1", "2")
+    regraded = table(tmp_path / "g.csv", [{"slide_id": "a", "grade_group": 3}])
+    [sample] = read_bag_manifest([regraded, out]).samples
+    assert (sample.patient, sample.grade_group) == ("P1", 3)
+
+    shutil.copy(benign_slide, slide)
+    [fault] = read_bag_manifest(tmp_path / "t.csv", [out]).faults
+    assert "was made from another file" in fault.cause
+    other = api.embed(table(tmp_path / "t.csv", [row | {"case_id": "P2"}]), out, "phantom")
+    assert "another patient" in other.failures[str(slide)]
+    assert read_csv(out / "bags.csv") == [kept]

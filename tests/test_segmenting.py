@@ -3,6 +3,7 @@
 import made_sets
 import numpy as np
 import pytest
+import tifffile
 from made_data import noise, table
 from PIL import Image
 from sklearn.metrics import f1_score, mean_squared_error
@@ -187,3 +188,46 @@ def test_the_gland_masks_of_rings_are_read_with_any_classes(train_extra, data, t
     tiles = cut(data / "rings", class_map=names, mpp=1)[1]
     assert len(tiles) == 18
     assert tiles[3].labels.shares["gland"] == pytest.approx(196_225 / 512**2, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "kind", ["u2.tif", "i8.tif", "f4.tif", "u2.png", "palette", "1-bit", "rgba"]
+)
+def test_a_mask_gives_the_same_classes_however_it_was_saved(tmp_path, kind):
+    marked = np.tile(np.arange(64) < 16, (64, 1))
+    file = pairs(tmp_path, [marked.astype("u1")]) / "masks/0.png"
+    if kind == "palette":
+        image = Image.fromarray(marked * np.uint8(3))
+        image.putpalette([0] * 9 + [255, 255, 0])
+        image.save(file)
+    elif kind == "1-bit":
+        Image.fromarray(marked).save(file)
+    elif kind == "rgba":
+        Image.fromarray(
+            np.where(marked[..., None], *np.uint8([[255, 255, 0, 99], [9, 9, 9, 0]]))
+        ).save(file)
+    elif kind == "u2.png":
+        Image.fromarray(marked * np.uint16(1000)).save(file)
+    else:
+        file.unlink()
+        tifffile.imwrite(file.with_suffix(".tif"), (4 * marked).astype(kind[:2]))
+    [tile] = cut(tmp_path, True, {"yellow": "G4", "1": "G4", "1000": "G4"}, mpp=2)[1]
+    assert tile.labels.shares == {"gleason4": 0.25, "benign": 0.75}
+
+
+def test_a_number_never_stands_for_several_colours(tmp_path):
+    mask = np.uint8([[(255, 255, 255), (255, 255, 0), (0, 128, 0), (255, 0, 0)]] * 4)
+    [fault] = cut(pairs(tmp_path, [mask]), class_map={"255": "benign"}, mpp=2)[0].faults
+    assert all(name in fault.cause for name in ("white", "yellow", "#008000", "red"))
+
+
+def test_labels_that_would_flatter_or_mislead_are_refused(tmp_path):
+    pairs(tmp_path, [np.pad(np.full((30, 30), 3, np.uint8), 17)])
+    with pytest.raises(DataError, match="no false alarm could count"):
+        api.evaluate("phantom", tmp_path, mpp=2)
+    row = {"path": "images/0.png", "mask": "masks/0.png", "mpp": 2}
+    for more, cause in (
+        ({"gleason_score": "4+3"}, "its grade has gleason4, and none is marked"),
+        ({"x": 0, "y": 0, "side_px": 32}, "side_px cannot have a mask"),
+    ):
+        assert cause in cut(table(tmp_path / "t.csv", [row | more]), True)[0].faults[0].cause

@@ -10,7 +10,9 @@ from made_slides import read_csv
 from sklearn.metrics import cohen_kappa_score
 
 import acinus as api
-from acinus.errors import DataError, LeakError, ModelError, UsageError
+from acinus.datasets.bag_tables import read_bag_manifest
+from acinus.datasets.graded_slides import specimens, with_grades
+from acinus.errors import DataError, LeakError, ModelError, TableError, UsageError
 
 pytestmark = pytest.mark.usefixtures("train_extra")
 SMALL = {
@@ -167,3 +169,38 @@ def test_the_losses_equal_their_definitions():
     assert grading_loss(above.logit(), torch.tensor([2]), "coral") == pytest.approx(
         wanted, abs=1e-5
     )
+
+
+def test_tables_are_matched_to_features_as_their_tools_lay_them_out(tmp_path):
+    def found(rows, *more):
+        manifest = read_bag_manifest([table(tmp_path / "t.csv", rows), *more])
+        return with_grades(manifest, by_specimen=True)
+
+    for name in ("clam/h5_files/S22", "job/20x_256px_0px_overlap/features_uni/S22", "s/1", "s/2"):
+        made_sets.write_foreign(tmp_path / f"{name}.h5", np.ones((1, 2)), np.ones((1, 2)))
+    dotted = [{"slide_id": name, "grade_group": 1} for name in ("S22.svs", "S22.3")]
+    assert [fault.sample.path for fault in found(dotted, tmp_path / "clam").faults] == ["S22.3"]
+    stated = [{"wsi": "S22.svs", "grade_group": 1, "features": "clam/h5_files/S22.h5"}]
+    assert "features_uni" in str(found(stated, tmp_path / "job").samples[0].features)
+    clinical = table(tmp_path / "c.csv", [{"PATIENT": "P", "isup_grade": 4}])
+    stamp = found(
+        [{"PATIENT": "P", "FILENAME": f"{n}.h5"} for n in (1, 2)], clinical, tmp_path / "s"
+    )
+    assert [[s.grade_group for s in own] for own in specimens(stamp.samples)] == [[4, 4]]
+    merged = [{"slide": 1, "specimen": "B17", "patient": "P", "grade_group": 2}]
+    merged.append({"slide": 2, "specimen": "B17"})
+    assert len(specimens(found(merged, tmp_path / "s").samples)) == 1
+    with pytest.raises(TableError, match="specimen A needs its patient"):
+        found([{"slide": 1, "specimen": "A", "grade_group": 2}], tmp_path / "s")
+
+
+def test_a_run_shares_the_folds_of_another(tmp_path):
+    data = [made_sets.write_cohort(tmp_path / "f", 18), tmp_path / "f"]
+    train(data, tmp_path / "a", split="2-fold")
+    train(data, tmp_path / "b", split=tmp_path / "a", seed=5)
+    first, second = (
+        {(r["path"], r["fold"]) for r in read_csv(tmp_path / own / "predictions.csv")}
+        for own in "ab"
+    )
+    assert first == second
+    assert len(first) == 18

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import shapely
 from lab import cancer
+from made_data import noise, table
 from made_slides import write_tiff
 
 import acinus as api
 from acinus.analysis.outlines import shape_of
 from acinus.datasets.phantom.geometry import Core, Phantom, Stretch
-from acinus.errors import LeakError, ModelError, UsageError
+from acinus.errors import DataError, LeakError, ModelError, UsageError
 from acinus.models.folder import SHIPPED
 from acinus.models.licences import strictest
 from acinus.workstation.store.database import settings_of
@@ -121,6 +122,22 @@ def test_a_grader_alone_invents_no_score_and_no_length(tmp_path, sieved_slide, c
     assert (empty["status"], empty["grader_group"]) == ("no_tissue", None)
 
 
+def test_a_grader_gives_no_opinion_of_a_blurred_slide(tmp_path):
+    api.write_phantom(Phantom([Core(2, blur_mm=(0, 2))], 3), tmp_path / "a.tiff")
+    found = api.analyse(tmp_path / "a.tiff", api.build_model(out=tmp_path / "m", grader="phantom"))
+    assert (found.status, found.grader_group) == ("incomplete", None)
+
+
+def test_only_pattern_4_is_scored_for_cribriform_whatever_its_labels_are_called(tmp_path):
+    labels = ["Cribriform", "G4C", "non-cribriform", "G4", "benign", "G3"]
+    rows = [{"path": noise(tmp_path / f"{n}.png", (64, 64)).name, "label": n} for n in labels]
+    found = api.evaluate("phantom", table(tmp_path / "t.csv", rows), on="cribriform", mpp=2)
+    assert found.counts == [2, 2]
+    rows[-1]["cribriform"] = True
+    with pytest.raises(DataError, match="cribriform, and labelled gleason3"):
+        api.evaluate("phantom", table(tmp_path / "t.csv", rows), on="cribriform", mpp=2)
+
+
 def test_building_checks_the_parts_and_carries_the_strictest_licence(tmp_path, tile_set):
     model = api.build_model("starter", out=tmp_path / "a", grader="phantom", cribriform="phantom")
     assert (model.card.about.licence, model.card.about.synthetic) == (
@@ -128,6 +145,8 @@ def test_building_checks_the_parts_and_carries_the_strictest_licence(tmp_path, t
         True,
     )
     assert model.patterns == api.load_model().patterns
+    alone = api.build_model(out=tmp_path / "alone", grader=model).card
+    assert (alone.about.licence, alone.about.credits) == ("Apache-2.0", ())
     rows = tile_set.read_text().replace("phantom-1,", "phantom-3000,")
     (seen := tile_set.with_name("seen.csv")).write_text(rows)
     with pytest.raises(LeakError):
@@ -136,7 +155,7 @@ def test_building_checks_the_parts_and_carries_the_strictest_licence(tmp_path, t
     for options, error, message in (
         ({"sources": ["starter", "phantom"]}, UsageError, "both have a patterns part"),
         ({"grader": "starter"}, ModelError, "has no grader part"),
-        ({"cribriform": "phantom"}, ModelError, "no pattern part"),
+        ({"cribriform": "phantom"}, ModelError, "needs a pattern part"),
         ({"patterns": no_4, "cribriform": "phantom"}, ModelError, "knows pattern 4"),
         ({"sources": "starter", "out": model.folder}, UsageError, "already holds"),
     ):

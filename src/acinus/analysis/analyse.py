@@ -30,6 +30,8 @@ from acinus.slides.tissue import EXCLUDED, Kind, TissueMap, find_tissue, read_ov
 from acinus.units import Mask, Mpp, area_mm2
 from acinus.version import __version__
 
+MIN_SOUND_SHARE = 0.5
+"""With less of the tissue sharp and readable the grader, which sees it all, gives no opinion."""
 _NO_CANCER = PatternMap(np.eye(4, dtype=np.float32)[None, :1], 1e6)
 """Stands in where a model has no pattern part, so that the tissue is still measured."""
 
@@ -63,7 +65,11 @@ def analyse_open(slide: Slide, model: Model, progress: Progress) -> tuple[Analys
     sweep(slide, feeds, progress)
     verdicts = feeds[0].verdicts
     assert verdicts
-    tissue, bag = verdicts.applied(), bagging.bag() if bagging else None
+    tissue = verdicts.applied()
+    sound, every = (
+        np.count_nonzero(own) for own in (tissue.kinds == Kind.TISSUE, tissue.kinds >= Kind.TISSUE)
+    )
+    bag = bagging.bag() if bagging and sound >= MIN_SOUND_SHARE * every else None
     more: dict[str, Any] = {"picture": Picture(overview.pixels, overview.mpp)}
     if bagging and bag:
         more |= grade_bag(bag, model, bagging.windows.cell_um / slide.mpp)

@@ -44,6 +44,7 @@ def assess_cribriform(
         positive.any()
         or not judged.all()
         or not analysis.pieces
+        or ((analysis.grader_group or 0) >= 2 and not len(windows))
         or any(spot.pattern == 4 for spot in analysis.spots)
         or excluded_share(analysis) > MAX_EXCLUDED_SHARE
     )

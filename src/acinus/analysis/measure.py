@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -34,6 +34,7 @@ class MappedPiece:
     patch: Patch
     axis: Axis
     probabilities: Bytes
+    speck_mm2: float
 
     @cached_property
     def kinds(self) -> Bytes:
@@ -56,7 +57,9 @@ class MappedPiece:
         )
 
     def foci(self, rule: MinimumFocus) -> Foci:
-        return find_foci(self.probabilities, self.scorable, self.tissue.mpp, rule)
+        found = find_foci(self.probabilities, self.scorable, mpp := self.tissue.mpp, rule)
+        spots = [own for own in found.candidates if area_mm2(own.patch.mask, mpp) >= self.speck_mm2]
+        return replace(found, candidates=spots)
 
     def cancer_probability(self, rule: MinimumFocus) -> float:
         """The highest mean over the tissue in any square of the minimum focus's area."""
@@ -78,6 +81,7 @@ def map_pieces(tissue: TissueMap, patterns: PatternMap) -> list[MappedPiece]:
             patch,
             find_axis(patch.mask),
             patterns.on(patch.box, tissue.mpp),
+            patterns.speck_mm2,
         )
         for number, patch in enumerate(tissue.pieces, 1)
     ]

@@ -21,6 +21,8 @@ DENSE_MAP_PIXELS = 2
 """Pixels of the tissue map along each cell of a U-Net's map."""
 BLUR_SQUARE_UM = 140
 STORED_CELL_UM = 64
+DENSE_SPECK_MM2 = 0.001
+"""Under the smallest gland. A U-Net's map has stray pixels, which a classifier's cannot have."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class PatternMap:
     probabilities: Floats
     """Rows × columns × (benign, 3, 4, 5); all zero in cells that were not scored."""
     cell_um: float
+    speck_mm2: float = 0
+    """What is smaller is not even a spot."""
 
     def coarsened(self) -> "PatternMap":
         """In cells few enough to store, each the mean of the scored ones in it."""
@@ -95,7 +99,7 @@ class PatternFeed(Feed):
         if self._dense:  # what a U-Net makes of glass or blur must not spread into the tissue
             held = tissue_shares(tissue, cell_um / side)[: rows * side, : columns * side] > 0
             found = found[: len(held), : held.shape[1]] * held[..., None]
-        return PatternMap(found, cell_um / side)
+        return PatternMap(found, cell_um / side, DENSE_SPECK_MM2 * self._dense)
 
     def _prepare(self, index: int, region: Region) -> Rgb | None:
         return region.pixels if self.verdicts.usable(index, region) else None

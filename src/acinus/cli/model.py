@@ -61,4 +61,4 @@ def fetch(model: ModelArgument) -> None:
         require_train_extra(f"The encoder {encoder.name}")
         typer.echo(plain(f"{encoder.name} is in {locate(encoder, download=True)}."))
     if not encoders:
-        typer.echo("The model holds all that it needs.")
+        typer.echo("The model has no encoder to download.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from acinus.clinical.patterns import CANCER, class_named
+from acinus.clinical.patterns import CANCER, CRIBRIFORM, STROMA, class_named, names_cribriform
 from acinus.errors import UsageError
 
 IGNORE = "ignore"
@@ -28,9 +28,9 @@ class ClassMap:
             key, target = spelling_key(str(name)), str(target).strip()
             if not key or not target:
                 raise UsageError(f"The class map's entry {name}={target} lacks a name or a class.")
-            if target.casefold() in (IGNORE, SKIP, CANCER):
+            if target.casefold() in (IGNORE, SKIP, CANCER, STROMA):
                 target = target.casefold()
-            target = class_named(target) or target
+            target = CRIBRIFORM if names_cribriform(target) else class_named(target) or target
             if self.entries.setdefault(key, target) != target:
                 raise UsageError(f"The class map gives {name!r} two classes.")
 

@@ -1,19 +1,21 @@
 """Tiles of pattern 4, each labelled as cribriform or not."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from acinus.clinical.patterns import CRIBRIFORM, names_cribriform
+from acinus.clinical.patterns import CLASSES as PATTERN_CLASSES
+from acinus.clinical.patterns import CRIBRIFORM, STROMA, names_cribriform
 from acinus.datasets.contents import check_contents
-from acinus.datasets.faults import check_files, check_repeats
+from acinus.datasets.faults import CONFLICT, check_files, check_repeats
 from acinus.datasets.images import Images
 from acinus.datasets.label_maps import LabelMap
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample
 from acinus.datasets.mask_tiles import MaskRule, cut_masks
-from acinus.datasets.pixel_labels import Labels, MaskTile
+from acinus.datasets.pixel_labels import Labels, MaskTile, marked_classes
 from acinus.datasets.tiling import find_annotations, is_slide
 from acinus.errors import TableError
 from acinus.models.features import Embedding
@@ -24,6 +26,7 @@ from acinus.wording import count
 CLASSES = ("not_cribriform", CRIBRIFORM)
 PATTERN_4 = {"gleason4": 1, CRIBRIFORM: 1}
 MAX_SIZE_RATIO = 1.25
+_NEGATIVE = re.compile(r"no[nt]?[\W_]*cribriform", re.IGNORECASE)
 
 
 def images_for(embedding: Embedding) -> Images:
@@ -62,11 +65,15 @@ def cribriform_tiles(
             side = embedding.tile_px * embedding.mpp
             cause = (
                 f"it is {own_tiles[0].windows ** 0.5 * side:.0f} µm across, and the model's tiles "
-                f"are {side:.0f}; --set tile_px and mpp to fit"
+                f"are {side:.0f}; a new model's are set by tile_px and mpp"
             )
             faults.append(Fault("Another size", sample, cause))
+        elif sample.cribriform is False and CRIBRIFORM in marked_classes(own_tiles):
+            faults.append(Fault(CONFLICT, sample, "it is not cribriform, and some is marked in it"))
         elif labelled := _labelled(sample, own_tiles, min_share):
             tiles[sample.key] = labelled
+        elif sample.cribriform or (marked_classes(own_tiles) - {STROMA, *PATTERN_CLASSES}):
+            faults.append(Fault("No tile of known pattern 4", sample, sample.path, serious=False))
     samples = [
         replace(s, stratum=min(str(tile.sample.label) for tile in tiles[s.key]))
         for s in found.samples
@@ -78,25 +85,36 @@ def cribriform_tiles(
 def _candidates(manifest: Manifest) -> Manifest:
     """Images that are known to be cribriform or not, and slides with something marked."""
     by_label = any(names_cribriform(sample.label or "") for sample in manifest.samples)
-    samples = []
+    samples, faults, others = [], list(manifest.faults), 0
     for sample in manifest.samples:
-        if names_cribriform(sample.label or ""):
+        label = sample.label or ""
+        if names_cribriform(label):
             sample = replace(sample, label="gleason4", cribriform=True)
-        elif by_label and sample.label == "gleason4" and sample.cribriform is None:
-            sample = replace(sample, cribriform=False)
+        elif _NEGATIVE.fullmatch(label) or (
+            by_label and label == "gleason4" and not sample.cribriform
+        ):
+            sample = replace(sample, label="gleason4", cribriform=False)
         marked = sample.annotations or sample.mask
         if sample.square or is_slide(sample):  # a flag is then about the whole slide
             samples += [sample] * bool(marked and not sample.square and not sample.known_benign)
-        elif sample.cribriform is not None:
+        elif sample.label in (None, "gleason4") and sample.cribriform is not None:
             samples.append(sample)
+        elif sample.cribriform:
+            samples.append(sample)
+            faults.append(Fault(CONFLICT, sample, f"it is cribriform, and labelled {label}"))
+        else:
+            others += 1
     if not samples:
         raise TableError(
             f"{manifest.name} says nothing of cribriform glands. Give tiles a cribriform column, "
             "or outline them in slides under that name."
         )
     keys = {sample.key for sample in samples}
-    faults = tuple(fault for fault in manifest.faults if fault.sample.key in keys)
-    return replace(manifest, samples=tuple(samples), faults=faults)
+    own = tuple(fault for fault in faults if fault.sample.key in keys)
+    note = f"Not used: {count(others, 'image')} not of pattern 4, or with no word on cribriform."
+    return replace(manifest, samples=tuple(samples), faults=own).changed(
+        notes=[note] * bool(others)
+    )
 
 
 def _labelled(source: Sample, tiles: list[MaskTile], min_share: float) -> list[MaskTile]:

@@ -19,7 +19,7 @@ def with_grades(manifest: Manifest, by_specimen: bool) -> Manifest:
     samples, faults = _from_labels(manifest.samples), []
     if not by_specimen:
         samples = [replace(sample, specimen=None) for sample in samples]
-    graded = []
+    samples, graded = _with_patients(samples), []
     for own in specimens(samples):
         groups = sorted({s.grade_group for s in own if s.grade_group is not None})
         graded += [replace(s, grade_group=groups[0] if groups else None) for s in own]
@@ -58,14 +58,36 @@ def whole_specimens(manifest: Manifest) -> Manifest:
     return manifest.changed(faults=faults)
 
 
+def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
+    """A specimen's patient may stand in one of its rows, as where cells were merged."""
+    patients: dict[str | None, set[str | None]] = defaultdict(set)
+    for sample in samples:
+        patients[sample.specimen] |= {sample.patient} - {None}
+    found = []
+    for sample in samples:
+        if (name := sample.specimen) and not sample.patient:
+            if len(patients[name]) > 1 or (name.isalpha() and len(name) < 3):
+                raise TableError(f"{sample.origin}: specimen {name} needs its patient.")
+            sample = replace(sample, patient=next(iter(patients[name]), None))
+        found.append(sample)
+    return found
+
+
+def standing_for(slides: Sequence[Sample]) -> Sample:
+    """The one sample that is scored for a specimen's slides."""
+    first = slides[0]
+    name = " of ".join(filter(None, (f"specimen {first.specimen}", first.patient)))
+    return replace(first, path=name.replace("/", " ")) if len(slides) > 1 else first
+
+
 def _from_labels(samples: Sequence[Sample]) -> list[Sample]:
     """Where there is no column of grades, `label` may hold scores or grade groups."""
     labels = {sample.label for sample in samples if sample.label}
     if any(sample.grade_group is not None for sample in samples):
         labels = set()
-    if labels and labels <= set("0345"):
+    if labels and (labels <= set("0345") or labels <= set("01")):
         raise TableError(
-            "These labels may be patterns or grade groups: name the column grade_group."
+            "These labels need not be grade groups. If they are, name the column grade_group."
         )
     found = []
     for sample in samples:

@@ -136,7 +136,7 @@ def plain_classes(
         for value, own in names.items()
     }
     if unknown := [names[value] for value, name in classes.items() if name is None]:
-        listed = some(own[0] + " (red)" * (own[1] == "red") for own in unknown)
+        listed = some(own[0] + " (red)" * ("red" in own[1:]) for own in unknown)
         raise AnnotationError(
             f"{file.name} holds the values {listed}: give each one with --map VALUE=CLASS."
         )

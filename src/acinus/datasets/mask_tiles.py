@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from acinus.clinical.patterns import CANCERS, CLASSES, FINER
+from acinus.clinical.patterns import CANCER, CANCERS, CLASSES, FINER, STROMA
 from acinus.datasets.contents import join_copies, with_digests
 from acinus.datasets.faults import BAD_ANNOTATIONS, CONFLICT, UNUSABLE, check_files, check_repeats
 from acinus.datasets.grey_masks import grey_levels
@@ -107,6 +107,9 @@ def _cut(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
     if not (sample.known_benign or sample.annotations or sample.mask):
         cause = f"{sample.path} has no annotations or mask, and is not known to be benign"
         return _Cut(fault=(NOTHING_MARKED, cause, False))
+    if sample.square and (sample.mask or sample.annotations):
+        cause = "a row with side_px cannot have a mask or annotations: list its slide once instead"
+        return _Cut(fault=(BAD_ANNOTATIONS, cause, True))
     if is_panda_mask(sample) and str(sample.centre).casefold() == "karolinska":
         return _Cut(fault=("Karolinska's masks outline no glands, so not used", sample.path, False))
     try:
@@ -123,7 +126,7 @@ def _cut(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
 def _cut_image(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
     height, width = images.load(sample).shape[:2]
     found = LabelMap(np.full((1, 1), UNMARKED, np.uint8), ())
-    if sample.mask and not sample.square:
+    if sample.mask:
         found = from_mask(sample, width, image_size(sample.file), rule.class_map, rule.grey_levels)
     # A tile's grade is its slide's, and tells nothing of its own pixels.
     own = replace(sample, grade_group=None) if sample.label else sample
@@ -136,6 +139,9 @@ def _cut_image(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
     ):
         cause = f"{sample.path} is {sample.label or 'benign'}, and its mask is not"
         return _Cut(fault=(_DISAGREES if sample.label else CONFLICT, cause, not sample.label))
+    # An image that names its slide is a tile of it, and need not hold what the slide does.
+    if not sample.label and not sample.slide and (fault := _unmarked_pattern(sample, rule, held)):
+        return _Cut(fault=fault)
     if not any(shares.values()):
         return _Cut(fault=(NOTHING_MARKED, f"{sample.path} has no pixel of a known class", False))
     return _Cut(windows=height * width / rule.network.window_px**2, tiles=[(None, labels)])
@@ -162,7 +168,8 @@ def _cut_slide(sample: Sample, rule: MaskRule) -> _Cut:
     counts = cv2.calcHist([found.values], [0], scorable.view(np.uint8), [256], [0, 256]).ravel()
     on_tissue = dict(zip(found.names, counts, strict=False))
     rest = unmarked_basis(sample, rule.exhaustive)
-    if fault := conflict_in(sample, rest, on_tissue):
+    marked = {FINER.get(name, name) for name in found.names}
+    if fault := conflict_in(sample, rest, on_tissue) or _unmarked_pattern(sample, rule, marked):
         return _Cut(fault=fault)
     found = found.settled("benign" if rest and not is_panda_mask(sample) else None, scorable)
     pixel = network.scale / slide.mpp
@@ -179,6 +186,20 @@ def _cut_slide(sample: Sample, rule: MaskRule) -> _Cut:
     if not tiles:
         return _Cut(fault=(NOTHING_MARKED, f"{sample.path} has no tissue of a known class", False))
     return _Cut(mpp=slide.mpp, tiles=tiles)
+
+
+def _unmarked_pattern(
+    sample: Sample, rule: MaskRule, marked: set[str]
+) -> tuple[str, str, bool] | None:
+    """A pattern of the score that an exhaustive marking lacks would be learnt as benign."""
+    if sample.known_benign or sample.specimen or not unmarked_basis(sample, rule.exhaustive):
+        return None
+    wanted = {f"gleason{digit}" for digit in sample.gleason_score or "" if digit.isdecimal()}
+    lacking = set() if CANCER in marked else wanted - marked
+    if lacking or (sample.grade_group and marked <= {"benign", STROMA}):
+        what = min(lacking, default="cancer")
+        return CONFLICT, f"its grade has {what}, and none is marked: is it exhaustive?", True
+    return None
 
 
 def _cropped(

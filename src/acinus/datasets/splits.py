@@ -79,7 +79,9 @@ def named_split(name: str) -> dict[str, Any]:
         return cleared | {"folds": int(match[1])}
     if (match := re.fullmatch(r"(\d\d)[:/](\d\d?)", name)) and sum(map(int, match.groups())) == 100:
         return cleared | {"official": False, "test_share": int(match[2]) / 100}
-    raise UsageError(f"The split is {name!r}: use official, shares such as 80:20, or 5-fold.")
+    raise UsageError(
+        f"The split is {name!r}: use official, shares such as 80:20, 5-fold, or a run."
+    )
 
 
 def design_splits(

@@ -13,7 +13,7 @@ from acinus.datasets.faults import CONFLICT
 from acinus.datasets.layouts.places import entries
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample
 from acinus.datasets.tiling import named_slides
-from acinus.errors import ScaleError
+from acinus.errors import ScaleError, SlideError
 from acinus.models.card import DIGEST_CHARS
 from acinus.slides.failures import named_failures
 from acinus.slides.formats import is_flat_image
@@ -40,6 +40,8 @@ class WholeSlide:
     """The images that it is put together from, if it is."""
 
     def digest(self) -> str:
+        for tile in (tile for tile in self.tiles if not tile.exists()):
+            raise SlideError(f"Its tile {tile.name} does not exist.")
         with named_failures("file"):
             if not self.tiles:
                 return file_digest(self.sample.file)

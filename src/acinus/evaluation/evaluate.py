@@ -103,19 +103,17 @@ def _of_model(
     if data is None:
         raise UsageError(f"Name the labelled data to score {about.name} on.")
     scored, second, manifest = score_model(model, data, choices, progress)
-    return (
-        scored,
-        second,
-        Protocol(
-            predictions=about.name,
-            model_sha256=model.sha256,
-            data=_name(data, choices.label),
-            label_hashes=manifest.table_hashes,
-            split=_part(scored, choices),
-            recipe=training.settings if training else None,
-            cautions=(*manifest.notes, *about.cautions),
-        ),
+    by_grader = scored.scale.kind == "groups" and scored.probabilities is not None
+    protocol = Protocol(
+        predictions=about.name + ", by its grader" * bool(by_grader and model.card.patterns),
+        model_sha256=model.sha256,
+        data=_name(data, choices.label),
+        label_hashes=manifest.table_hashes,
+        split=_part(scored, choices),
+        recipe=training.settings if training else None,
+        cautions=(*manifest.notes, *about.cautions),
     )
+    return scored, second, protocol
 
 
 def _of_table(table: Path, data: Path | None, choices: Choices) -> tuple[Scored, Protocol]:

@@ -45,6 +45,11 @@ def score_masks(
     manifest = unseen_by(manifest, model, choices)
     marked = marked_classes(tile for sample in manifest.samples for tile in tiles[sample.key])
     classes = shared_classes(marked, model.patterns.classes)
+    if "benign" in classes and not marked & {"benign", STROMA}:
+        raise DataError(
+            "The labels mark no benign tissue, so no false alarm could count. If all cancer is "
+            "marked, --exhaustive takes the rest as benign."
+        )
     return scored_masks(
         model.classifier, images, manifest.samples, tiles, classes, progress
     ), manifest
@@ -56,7 +61,7 @@ def shared_classes(marked: set[str], learnt: Sequence[str]) -> tuple[str, ...]:
     names = {name if name in both else FINER.get(name, name) for name in either}
     if CANCER in either:
         names = {CANCER if name in CANCERS else name for name in names}
-    known = {STROMA, "benign", *CANCERS}
+    known = {STROMA, "benign", *CANCERS} if "benign" in learnt else {CANCER} & names
     if strangers := names - set(learnt) - known:
         raise DataError(
             f"The model knows {some(learnt)}, and the masks also hold {some(sorted(strangers))}: "

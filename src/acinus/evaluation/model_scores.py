@@ -7,7 +7,7 @@ from acinus.datasets.bag_tables import holds_features, read_bag_manifest
 from acinus.datasets.manifest import Manifest
 from acinus.datasets.read import read_manifest
 from acinus.datasets.tiling import find_annotations, is_slide
-from acinus.errors import UsageError
+from acinus.errors import TableError, UsageError
 from acinus.evaluation.choices import Choices, Target, chosen_part
 from acinus.evaluation.cribriform_scores import score_cribriform
 from acinus.evaluation.labels import labelled, read_labels
@@ -34,7 +34,12 @@ def score_model(
     elif choices.label:
         manifest = labelled(read_labels(data, choices), choices)
     else:
-        manifest = read_manifest(data, mpp=choices.mpp, class_map=choices.class_map)
+        try:
+            manifest = read_manifest(data, mpp=choices.mpp, class_map=choices.class_map)
+        except TableError as error:
+            if model.card.grader and "no 'path' column" in str(error):
+                raise TableError(f"{error} For a table of slide ids, add --features.") from error
+            raise
     manifest = chosen_part(manifest, choices)
     embedded = embedded or all(sample.features for sample in manifest.samples)
     target = choices.on or ("grader" if embedded else _target(model, manifest))

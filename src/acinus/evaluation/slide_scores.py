@@ -10,7 +10,7 @@ from acinus.analysis.measure import pool_tumour
 from acinus.analysis.result import Analysis, Status
 from acinus.datasets.bags import Bags
 from acinus.datasets.faults import UNUSABLE, check_repeats, refuse_serious, settle
-from acinus.datasets.graded_slides import specimens, whole_specimens, with_grades
+from acinus.datasets.graded_slides import specimens, standing_for, whole_specimens, with_grades
 from acinus.datasets.manifest import Fault, Manifest, Sample
 from acinus.datasets.whole_slides import open_whole, whole_slides
 from acinus.errors import ModelError, SlideError
@@ -38,7 +38,7 @@ def grade_bags(
     for own in in_order(bags.load, members):
         raw.append(grader(own)[0])
         progress("Grading bags", len(raw), len(members))
-    return [own[0] for own in members], np.array(raw)
+    return list(map(standing_for, members)), np.array(raw)
 
 
 def scored_bags(part: GraderPart, samples: Sequence[Sample], raw: Floats) -> Scored:
@@ -122,7 +122,7 @@ def score_slides(
             continue
         tumour = pool_tumour(piece for analysis, _ in found for piece in analysis.pieces)
         unscored += not tumour and any(analysis.status != Status.GRADED for analysis, _ in found)
-        firsts.append(own[0])
+        firsts.append(standing_for(own))
         groups.append(tumour.grade_group if tumour else 0)
         chances.append(max(analysis.cancer_probability or 0 for analysis, _ in found))
         raw += [model.grader(bags)[0]] if bags else []

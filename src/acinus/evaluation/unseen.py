@@ -26,5 +26,6 @@ def unseen_by(manifest: Manifest, model: Model, choices: Choices) -> Manifest:
     rest = "" if all(met) else "Score only the others with --skip-seen, --split or --fold. "
     raise LeakError(
         f"{overlap}, the first in {samples[met.index(True)].origin}. {rest}"
+        "If two cohorts only share ids or file names, give one its own in the table. "
         "--allow-overlap scores them all, and marks the figures as leaking."
     )

@@ -1,6 +1,6 @@
 """`acinus model build`: trained parts, joined into one model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import permutations
 from pathlib import Path
 
@@ -29,11 +29,11 @@ def build_model(
     parts = _parts(sources, dict(zip(PARTS, (patterns, grader, cribriform), strict=True)))
     cards = {part: model.card for part, model in parts.items()}
     abouts = [card.about for card in cards.values()]
-    licences = {
-        f"{part}, {source}": licence
-        for part, card in cards.items()
-        for source, licence in (card.licences or {"weights": card.about.licence}).items()
-    }
+    licences = {}
+    for part, own in cards.items():
+        stated = own.licences or {"weights": own.about.licence}
+        for line in _of_part(own, part, stated):
+            licences[line] = stated.get(line) or stated[line.removeprefix(f"{part}: ")]
     origins = ", ".join(f"{part} from {card.about.name}" for part, card in cards.items())
     card = Card(
         about=About(
@@ -41,8 +41,10 @@ def build_model(
             description=f"Built of {origins}.",
             licence=strictest(licences.values()),
             synthetic=any(about.synthetic for about in abouts),
-            credits=tuple(dict.fromkeys(credit for about in abouts for credit in about.credits)),
-            limits=tuple(dict.fromkeys(limit for about in abouts for limit in about.limits)),
+            credits=tuple(
+                x for p, own in cards.items() for x in _of_part(own, p, own.about.credits)
+            ),
+            limits=tuple(x for p, own in cards.items() for x in _of_part(own, p, own.about.limits)),
         ),
         licences=licences,
         **{part: getattr(own, part) for part, own in cards.items()},
@@ -54,11 +56,20 @@ def build_model(
             if measured.part in (None, part)
         ),
     )
+    if card.cribriform and not card.patterns:
+        raise ModelError("A cribriform part needs a pattern part: add one with --patterns.")
     Model(out, card, "").check_fit_together()
     weights = {
         file: model.weights(file) for part, model in parts.items() for file in card.files_of(part)
     }
     return save_model(out, card, weights)
+
+
+def _of_part(card: Card, part: str, lines: Iterable[str]) -> list[str]:
+    """What a card says of one part, each line under that part's name."""
+    if card.training and card.training.built:
+        return [line for line in lines if line.startswith(f"{part}: ")]
+    return [f"{part}: {line}" for line in lines]
 
 
 def _parts(sources: Sequence[Source], named: Mapping[str, Source | None]) -> dict[str, Model]:
@@ -79,7 +90,9 @@ def _parts(sources: Sequence[Source], named: Mapping[str, Source | None]) -> dic
 def _joined_training(parts: Mapping[str, Model]) -> Training:
     """The whole has seen whatever any part has, so none of that can ever score it."""
     own = {part: model.card.training for part, model in parts.items() if model.card.training}
-    cautions = [f"{part}: {caution}" for part, found in own.items() for caution in found.cautions]
+    cautions = [
+        x for part, found in own.items() for x in _of_part(parts[part].card, part, found.cautions)
+    ]
     cautions += [f"{part}: what it learnt from is not known." for part in parts if part not in own]
     for (first, tested), (second, taught) in permutations(own.items(), 2):
         if set(tested.held_out_ids) & set(taught.seen_ids):
@@ -93,9 +106,13 @@ def _joined_training(parts: Mapping[str, Model]) -> Training:
         acinus_version=__version__,
         settings={part: parts[part].card.settings_of(part) for part in own},
         table_hashes=tuple(dict.fromkeys(h for found in own.values() for h in found.table_hashes)),
-        split="; ".join(f"{part}: {found.split}" for part, found in own.items()),
+        split=" | ".join(
+            line
+            for p, found in own.items()
+            for line in _of_part(parts[p].card, p, found.split.split(" | "))
+        ),
         tiles={
-            side if found.built else f"{part}, {side}": counts
+            side if found.built else f"{part}: {side}": counts
             for part, found in own.items()
             for side, counts in found.tiles.items()
             if side.startswith(part) or not found.built

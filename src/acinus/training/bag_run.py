@@ -41,6 +41,7 @@ RECALIBRATED_FOLDER = "recalibrated"
 
 class GraderRun(Run[GraderRecipe]):
     UNIT, HOW = "bag", "each graded by the median of its probabilities"
+    DEALT = "slides"
 
     def __init__(self, setup: Setup[GraderRecipe], bags: Bags) -> None:
         self._bags = bags

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from acinus.datasets.bag_tables import place_of
 from acinus.datasets.faults import check_repeats, log, summarise
 from acinus.datasets.feature_files import Origin, write_features
+from acinus.datasets.feature_matching import place_of
+from acinus.datasets.graded_slides import whole_specimens
 from acinus.datasets.licences import data_licences
-from acinus.datasets.manifest import Sample
+from acinus.datasets.manifest import Manifest, Sample
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.whole_slides import WholeSlide, whole_slides
 from acinus.errors import SlideError, UsageError
@@ -86,13 +87,18 @@ def embed(
     folder.check_holds_only(embedder.embedding)
     chosen.keep_in(out)
 
-    files, failures, jobs, tiles = {}, {}, [], 0
+    files, failures, jobs, unchanged, tiles = {}, {}, [], set(), 0
     for done, slide in enumerate(whole):
         progress("Checking slides", done, len(whole))
         sample = slide.sample
         try:
             digest = slide.digest()
             earlier, stamp = folder.earlier(sample, digest), stamp_of(slide, digest)
+            if earlier and earlier.origin and earlier.origin.digest == digest:
+                unchanged.add(sample.key)
+            elif earlier:
+                folder.check_same_patient(sample, earlier)
+                log.warning(f"{sample.path} has changed, so {earlier.path.name} is made again.")
         except SlideError as error:
             failures[sample.key] = str(error)
             continue
@@ -106,9 +112,6 @@ def embed(
     with reading([job.slide for job in jobs], embedder) as streams:
         for done, (job, stream) in enumerate(zip(jobs, streams, strict=True)):
             sample = job.slide.sample
-            job.path.unlink(
-                missing_ok=True
-            )  # those of a slide as it was must not outlive a failure
 
             def report(share: float, done: int = done) -> None:
                 progress("Embedding", reused + done + share, len(whole) - len(failures))
@@ -131,22 +134,23 @@ def embed(
             if origin.unread_mm2 or not len(bag.features):
                 unread = f"{origin.unread_mm2:.2g} mm² could not be decoded"
                 log.warning(f"{sample.path}: {unread if origin.unread_mm2 else 'no tissue'}.")
-    # A row with a fault keeps no grade, so that training names it and cannot learn from it.
-    sound, ungraded = (
-        {s.key for s in manifest.sound},
-        {"grade_group": None, "gleason_score": None, "label": None},
-    )
-    samples = [
-        replace(s, features=files.get(s.key), **({} if s.key in sound else ungraded))  # type: ignore[arg-type]
-        for s in manifest.samples
-    ]
-    folder.write_table(samples)
+    samples = [replace(s, features=files.get(s.key)) for s in _without_faulty_grades(manifest)]
+    folder.write_table(samples, unchanged)
     named = {
         s.path if s.slide == s.path else str(s.file): failures[s.key]
         for s in samples
         if s.key in failures
     }
     return Embedded(embedder.embedding, samples, named, tiles, reused)
+
+
+def _without_faulty_grades(manifest: Manifest) -> list[Sample]:
+    """A faulty row and its specimen keep no grade, so training names them and cannot use them."""
+    sound = {sample.key for sample in whole_specimens(manifest).sound}
+    return [
+        s if s.key in sound else replace(s, grade_group=None, gleason_score=None, label=None)
+        for s in manifest.samples
+    ]
 
 
 def _bag(

@@ -1,15 +1,15 @@
 """A folder of feature files: which file is whose, what can be reused, and its table."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from acinus.datasets.bag_tables import place_of
 from acinus.datasets.feature_files import FeatureFile, describe
+from acinus.datasets.feature_matching import place_of
 from acinus.datasets.layouts.table import check_own_manifest, read_user_table, write_manifest
-from acinus.datasets.manifest import BAG_TABLE, Sample
+from acinus.datasets.manifest import BAG_TABLE, Key, Sample
 from acinus.datasets.whole_slides import WholeSlide
 from acinus.errors import SlideError, UsageError
 from acinus.files import printable
@@ -18,6 +18,11 @@ from acinus.slides.discover import slides_named
 from acinus.slides.failures import named_failures
 
 MAX_NAME_BYTES = 150
+_COLUMNS = [
+    ("gleason_score", "grade_group", "label", "basis"),
+    *((name,) for name in ("patient", "specimen", "centre", "duplicate_group", "split", "fold")),
+]
+"""Those of one tuple go together."""
 
 
 class FeatureFolder:
@@ -26,6 +31,9 @@ class FeatureFolder:
             raise UsageError(f"{file} is a file, and --out must be a folder.")
         check_own_manifest(folder / BAG_TABLE)
         self._folder, self._taken = folder, {path.name.casefold() for path in folder.glob("*.h5")}
+        table = folder / BAG_TABLE
+        self._table = read_user_table(table).samples if table.exists() else ()
+        self._rows = {_resolved(row.features): row for row in self._table if row.features}
         self._files: list[FeatureFile] = []
         for path in sorted(folder.glob("*.h5")):
             with suppress(SlideError):  # not known to be ours, so it is left alone
@@ -60,15 +68,36 @@ class FeatureFolder:
         self._taken.add(name.casefold())
         return self._folder / name
 
-    def write_table(self, samples: Iterable[Sample]) -> None:
-        """Rows of earlier batches stay, unless this one has their slides or their files."""
-        table, samples = self._folder / BAG_TABLE, list(samples)
-        places = {path.resolve() for s in samples for path in (s.file, s.features) if path}
-        earlier = read_user_table(table).samples if table.exists() else ()
-        kept = [
-            s for s in earlier if places.isdisjoint(p.resolve() for p in (s.file, s.features) if p)
+    def check_same_patient(self, slide: Sample, earlier: FeatureFile) -> None:
+        """Before a changed slide's features replace those from its path."""
+        row = self._rows.get(earlier.path.resolve())
+        if row and row.patient and slide.patient not in (None, row.patient):
+            raise SlideError(
+                f"{earlier.path.name} is from this path and from another patient: move the slide, "
+                "or choose another --out."
+            )
+
+    def write_table(self, samples: Sequence[Sample], unchanged: Collection[Key]) -> None:
+        """Rows of earlier batches stay, unless this one has embedded their slides.
+
+        An unchanged slide keeps its earlier cells in the columns that this batch leaves empty.
+        """
+        empty = [
+            own for own in _COLUMNS if all(getattr(s, n) is None for s in samples for n in own)
         ]
-        write_manifest(table, (replace(s, annotations=None, mask=None) for s in (*kept, *samples)))
+        listed, rows = {_resolved(row.file) for row in self._table}, []
+        samples = [s for s in samples if s.features or _resolved(s.file) not in listed]
+        for sample in samples:
+            if sample.key in unchanged and (old := self._rows.get(_resolved(sample.features))):
+                sample = replace(sample, **{n: getattr(old, n) for own in empty for n in own})
+            rows.append(replace(sample, annotations=None, mask=None))
+        taken = {_resolved(path) for s in samples for path in (s.file, s.features) if path}
+        kept = [s for s in self._table if taken.isdisjoint(map(_resolved, (s.file, s.features)))]
+        write_manifest(self._folder / BAG_TABLE, [*kept, *rows])
+
+
+def _resolved(path: Path | None) -> Path | None:
+    return path and path.resolve()
 
 
 def name_of(slide: Sample) -> str:

@@ -46,6 +46,8 @@ class Run(ABC, Generic[R]):
     UNIT: ClassVar[str]
     """What is scored."""
     HOW: ClassVar[str]
+    DEALT: ClassVar[str] = "slides or images"
+    """What the split deals out."""
     CHECKSUM: ClassVar[str] = "the data's checksum"
 
     def __init__(self, setup: Setup[R], manifest: Manifest, encoder: Card | None = None) -> None:
@@ -224,7 +226,7 @@ class Run(ABC, Generic[R]):
             model_sha256=by.sha256 if by else None,
             data=f"{self.manifest.name}, {found.title[0].lower()}{found.title[1:]}",
             label_hashes=self.manifest.table_hashes,
-            split=final.method + f"; {', '.join(sides)} samples" * (not self.design.folds),
+            split=final.method + f"; {', '.join(sides)} {self.DEALT}" * (not self.design.folds),
             seed=self.plan.schedule.seed,
             recipe=by.card.settings_of(self.plan.PART) if by else self.settings,
             cautions=(*self.manifest.notes, *found.cautions, *self._about_cautions()),

@@ -1,13 +1,13 @@
 """What every `train` command settles before it reads any data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from acinus.datasets.groups import ties_of
 from acinus.datasets.layouts.table import check_own_manifest, read_user_table
-from acinus.datasets.manifest import Manifest
+from acinus.datasets.manifest import Manifest, Sample
 from acinus.errors import UsageError
 from acinus.evaluation.outputs import check_only_ours
 from acinus.extras import require_train_extra
@@ -31,25 +31,26 @@ class Setup(Generic[R]):
     parent: Model | None
     device: "torch.device"
     progress: Progress
-    sides_from: Path | None
-    """The run whose split this one shares."""
+    shared: Sequence[Sample]
+    """The samples of the run whose split this one shares, if it shares one."""
 
     def with_shared_sides(self, manifest: Manifest) -> Manifest:
         """What the other run does not know is only trained on."""
-        if self.sides_from is None:
+        if not self.shared:
             return manifest
-        theirs = read_user_table(self.sides_from / SPLIT_FILE).samples
-        sides = {
-            tie.casefold(): s.split for s in theirs for tie in (*ties_of(s), str(s.file.resolve()))
-        }
+        known = {name: sample for sample in self.shared for name in _names(sample)}
         samples = []
         for sample in manifest.samples:
-            ties = (*ties_of(sample), str(sample.file.resolve()))
-            side = next(filter(None, (sides.get(tie.casefold()) for tie in ties)), None)
-            samples.append(replace(sample, split=side, fold=None))
+            theirs = next(filter(None, map(known.get, _names(sample))), None)
+            split, fold = (theirs.split, theirs.fold) if theirs else (None, None)
+            samples.append(replace(sample, split=split, fold=fold))
         if not any(sample.split for sample in samples):
-            raise UsageError(f"{self.sides_from} has none of these patients or slides to split by.")
+            raise UsageError("The run that --split names has none of these patients or slides.")
         return manifest.changed(samples)
+
+
+def _names(sample: Sample) -> list[str]:
+    return [*map(str.casefold, ties_of(sample)), str(sample.file.resolve())]
 
 
 def set_up(
@@ -77,8 +78,11 @@ def set_up(
         raise UsageError(f"{out} is a file, and --out names a folder.")
     check_only_ours(out)
     check_own_manifest(out / SPLIT_FILE)
-    other = Path(split) if split and Path(split, SPLIT_FILE).is_file() else None
     changes = {name: value for name, value in options.items() if value is not None}
-    named = "official" if other else str(split) if split else None
+    named, shared = str(split) if split else None, []
+    if split and Path(split, SPLIT_FILE).is_file():
+        shared = list(read_user_table(Path(split, SPLIT_FILE)).samples)
+        folds = len({sample.fold for sample in shared} - {None})
+        named, changes["split.official"] = f"{folds}-fold" if folds else "official", True
     plan = plan_run(kind, recipe, parent, backbone, named, changes | dict(settings or {}))
-    return Setup(out, plan, parent, chosen, progress, other)
+    return Setup(out, plan, parent, chosen, progress, shared)

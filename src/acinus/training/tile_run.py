@@ -24,6 +24,7 @@ from acinus.training.tile_task import TileTask
 
 class TileRun(PatternRun[TileRecipe]):
     UNIT, HOW, CHECKSUM = "tile", "each tile the mean of its windows", "the tiles' checksum"
+    DEALT = "tiles"
 
     def __init__(
         self, setup: Setup[TileRecipe], data: TileData, focus_slides: Sequence[GradedSlide]

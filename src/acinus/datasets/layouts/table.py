@@ -27,7 +27,7 @@ COLUMNS = (
 )
 _OTHER_NAMES = {
     *("slide_id", "slideid", "patient_id", "patientid", "data_provider", "kfold", "annotation"),
-    *("isup_grade", "specimen_id"),
+    *("isup_grade", "specimen_id", "case", "case_id"),
 }
 MAX_COORDINATE = 10**8
 
@@ -88,7 +88,7 @@ def sample_of(row: Row) -> Sample:
         mpp=row_mpp(row),
         label=row.text("label"),
         slide=_id(row, "slide"),
-        patient=_id(row, "patient"),
+        patient=_id(row, "patient") or _id(row, "case"),
         centre=row.first("centre", "data_provider"),
         split=SIDE_NAMES[split.casefold()] if split else None,
         fold=row.whole_number("kfold" if "fold" not in row.cells else "fold"),

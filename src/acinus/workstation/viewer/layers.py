@@ -28,7 +28,7 @@ REGION_STYLES = {
 _PATTERNS = CLASSES[1:]
 _GRAVEST_FIRST = ("gleason5", CRIBRIFORM, "gleason4", "gleason3")
 _EXCLUDED = ("pen", "fold", "blur", "unread", "black")
-_HEAT, _ATTENTION = (0, 150, 136), (255, 170, 0)
+_HEAT, _ATTENTION = (0, 150, 136), (0, 190, 255)
 _NAMES = {
     "patterns": "Gleason patterns",
     "spots": "Suspicious spots",
