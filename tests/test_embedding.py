@@ -135,3 +135,7 @@ def test_a_rerun_loses_nothing_and_no_slide_gets_anothers_features(
     other = api.embed(table(tmp_path / "t.csv", [row | {"case_id": "P2"}]), out, "phantom")
     assert "another patient" in other.failures[str(slide)]
     assert read_csv(out / "bags.csv") == [kept]
+    (tmp_path / "archive").mkdir()
+    moved = shutil.copy(cancer_slide, tmp_path / "archive/a.tiff")
+    new, old = (describe(s.features) for s in api.embed([slide, moved], out, "phantom").slides)
+    assert (old.path.name, new.tiles > old.tiles) == ("a.h5", True)

@@ -173,7 +173,12 @@ def test_wrong_weights_and_foreign_code_are_refused(tmp_path):
     made_sets.save_transformers(tmp_path, "vit", **small)
     with pytest.raises(ModelError, match="gives 12 features, and phikon has 768"):
         loaded("phikon", tmp_path)
+    with pytest.raises(ModelError, match="image_mean"):
+        loaded(str(tmp_path))
+    scaling = dict(zip(("image_mean", "image_std"), HIBOU, strict=True))
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(scaling))
     encoder, _ = loaded(str(tmp_path))
+    assert (encoder.mean, encoder.std) == HIBOU
     made_sets.save_transformers(tmp_path, "vit", **small)
     with pytest.raises(ModelError, match="other weights"):
         load_entry(encoder, download=False)

@@ -9,19 +9,21 @@ from made_data import sample
 import acinus
 from acinus.datasets.manifest import Manifest
 from acinus.datasets.seen import Seen
+from acinus.models.card import Card
 
 STORED = Path(__file__).with_name("stored")
 
 
-def test_an_analysis_of_format_1_opens_whole():
-    analysis = acinus.Analysis.load(STORED / "analysis-1.json")
-    stored = json.loads((STORED / "analysis-1.json").read_bytes())
+@pytest.mark.parametrize(("version", "score"), [(1, "3+3"), (2, "3+4")])
+def test_an_analysis_of_each_format_opens_whole(version, score):
+    analysis = acinus.Analysis.load(STORED / f"analysis-{version}.json")
+    stored = json.loads((STORED / f"analysis-{version}.json").read_bytes())
     del stored["format_version"]
     assert stored.items() <= analysis.model_dump(mode="json").items()
-    assert analysis.gleason_score == "3+3"
+    assert analysis.gleason_score == score
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_model_of_each_format_still_grades(cancer_slide, version):
     model = acinus.load_model(STORED / f"model-{version}")
     assert model.card.format_version == version
@@ -60,3 +62,15 @@ def test_a_workstation_of_format_1_opens_whole(lab, tmp_path, request):
         reader.send("GET", "/api/slides/1/tiles/0/0/0")
         reader.change(1, "POST", "/cases/1/reopen", reason="Nothing")
         reader.change(1, "POST", "/cases/1/withdraw")
+
+
+def test_a_macenko_model_of_format_2_keeps_the_stain_fit_that_it_learnt_with():
+    fields = json.loads((STORED / "model-2/model.json").read_bytes())
+    fields["patterns"]["network"]["stain"] = "macenko"
+    assert Card.model_validate(fields).patterns.network.stain == "macenko-dense"
+    assert Card.model_validate(fields | {"format_version": 3}).patterns.network.stain == "macenko"
+
+
+def test_features_of_format_1_are_graded_by_a_model_of_format_3():
+    scored = acinus.evaluate(STORED / "model-3", STORED / "features-1")
+    assert scored.confusion[2][2] == scored.samples == 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from acinus.datasets.contents import file_digest
 from acinus.datasets.faults import MISSING
@@ -45,12 +46,16 @@ def matched(manifest: Manifest, folders: Sequence[Path], tables: Sequence[Manife
             if origin := describe(file).origin:
                 name, digests[file] = origin.name, origin.digest
                 by_place[origin.place].append(file)
-        by_name[name].append(file)
+        by_name[normalize("NFC", name)].append(file)
 
     def find(sample: Sample) -> tuple[Sample, Fault | None]:
         stated = [*filter(None, [sample.features]), *(folder / sample.path for folder in folders)]
         exact = [file.resolve() for file in stated if file.resolve() in files][:1]
-        named = (by_name.get(name) for name in (bare_name(sample.file.name), sample.slide) if name)
+        named = (
+            by_name.get(normalize("NFC", name))
+            for name in (bare_name(sample.file.name), sample.slide)
+            if name
+        )
         own = exact or by_place.get(place_of(sample.file)) or next(filter(None, named), [])
         found = replace(sample, features=own[0] if own else None)
         if not own:

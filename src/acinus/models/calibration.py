@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit, logit
 
 from acinus.records import Record
 from acinus.units import Floats, Ints
@@ -33,7 +32,8 @@ def median_groups(probabilities: Floats) -> Ints:
 
 def tempered(probabilities: Floats, temperature: float) -> Floats:
     """Scales the logit of each "above k?", which keeps their order and the median."""
-    above = expit(logit(_above(probabilities).clip(_SUREST, 1 - _SUREST)) / temperature)
+    odds_against = 1 / _above(probabilities).clip(_SUREST, 1 - _SUREST) - 1
+    above = 1 / (1 + odds_against ** (1 / temperature))
     return np.abs(np.diff(above, axis=1, prepend=1, append=0))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from acinus.errors import ModelError
@@ -36,6 +35,8 @@ class Classifier:
             raise ModelError("The model's network does not fit its card's mode.")
         if not network.decoder:
             return np.broadcast_to(found[:, None, None], (shape[0], side, side, shape[1]))
+        import cv2  # slow to load, and a process that only reads cards needs none
+
         size = found.shape[-1]
         halo = round(network.halo_px * size / network.window_px)
         cells = found[..., halo : size - halo, halo : size - halo].transpose(0, 2, 3, 1)

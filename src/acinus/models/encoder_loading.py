@@ -62,6 +62,8 @@ def load_entry(entry: EncoderEntry, *, download: bool) -> tuple[Encoder, PooledE
         else:
             raise ValueError(f"{place} holds {len(files)} checkpoints: name one with --weights")
         mean, std = entry.mean or own[0], entry.std or own[1]
+        if not (mean and std):
+            raise ValueError("it has no preprocessor_config.json with image_mean and image_std")
         network = PooledEncoder(backbone, (mean, std), entry.pooling).eval()
         with torch.inference_mode():
             blank = torch.zeros(1, entry.input_px, entry.input_px, 3, dtype=torch.uint8)

@@ -29,8 +29,12 @@ def locate(entry: EncoderEntry, *, download: bool = False) -> Path:
     if not entry.hub_id:
         gone = f"{entry.folder} does not exist" if entry.folder else "It is not on the hub"
         raise ModelError(f"{entry.name} cannot be found. {gone}: give --weights, or {own}.")
+    cached = None
     with suppress(OSError):
-        return _snapshot(entry, local=True)
+        cached = _snapshot(entry, local=True)
+    # timm and transformers fetch only the files that they need, and never the card.
+    if cached and (not download or (cached / "README.md").exists()):
+        return cached
     if not download:
         raise ModelError(
             f"The encoder {entry.name} is not on this computer. Download it with acinus model "
@@ -39,6 +43,8 @@ def locate(entry: EncoderEntry, *, download: bool = False) -> Path:
     try:
         return _snapshot(entry, local=False)
     except Exception as error:  # from the hub client or its HTTP library
+        if cached:
+            return cached
         cause = str(error).strip().splitlines()[0].rstrip(".") if str(error) else repr(error)
         raise ModelError(
             f"{entry.hub_id} cannot be downloaded ({cause}). If it is gated, ask for access at "
@@ -86,6 +92,6 @@ def _snapshot(entry: EncoderEntry, *, local: bool) -> Path:
                 local_files_only=local,
             )
         )
-        if weight_files(place):
+        if weight_files(place) and (entry.architecture or (place / "config.json").exists()):
             return place
-    raise FileNotFoundError("it holds no PyTorch weights")
+    raise FileNotFoundError("it holds no PyTorch weights with their configuration")

@@ -108,5 +108,5 @@ def _from_transformers(
         raise ValueError(f"its weights lack {min(missing)}")
     processor = folder / "preprocessor_config.json"
     stated = json.loads(processor.read_bytes()) if processor.exists() else {}
-    scaling = stated.get("image_mean", IMAGENET_MEAN), stated.get("image_std", IMAGENET_STD)
+    scaling = stated.get("image_mean", ()), stated.get("image_std", ())
     return getattr(backbone, "vision_model", backbone).float(), scaling

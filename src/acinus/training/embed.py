@@ -24,7 +24,7 @@ from acinus.models.folder import Model
 from acinus.models.licences import strictest
 from acinus.progress import Progress, silent
 from acinus.training.encoders import Tiles, choose_encoder
-from acinus.training.feature_folder import FeatureFolder, name_of, stamp_of
+from acinus.training.feature_folder import FeatureFolder, name_of
 from acinus.training.read_ahead import Reply, first_tiles, reading
 
 PATHOS_TILES = Tiles(256, 0.5, "macenko")
@@ -40,14 +40,6 @@ class Embedded:
     """Why a slide has no features, by its file, or by its id in a tile set."""
     tiles: int
     reused: int
-
-
-@dataclass(frozen=True)
-class _Job:
-    slide: WholeSlide
-    path: Path
-    digest: str
-    stamp: str
 
 
 def embed(
@@ -87,34 +79,16 @@ def embed(
     folder.check_holds_only(embedder.embedding)
     chosen.keep_in(out)
 
-    files, failures, jobs, unchanged, tiles = {}, {}, [], set(), 0
-    for done, slide in enumerate(whole):
-        progress("Checking slides", done, len(whole))
-        sample = slide.sample
-        try:
-            digest = slide.digest()
-            earlier, stamp = folder.earlier(sample, digest), stamp_of(slide, digest)
-            if earlier and earlier.origin and earlier.origin.digest == digest:
-                unchanged.add(sample.key)
-            elif earlier:
-                folder.check_same_patient(sample, earlier)
-                log.warning(f"{sample.path} has changed, so {earlier.path.name} is made again.")
-        except SlideError as error:
-            failures[sample.key] = str(error)
-            continue
-        if earlier and earlier.origin and earlier.origin.stamp == stamp:
-            files[sample.key], tiles = earlier.path, tiles + earlier.tiles
-        else:
-            jobs.append(
-                _Job(slide, earlier.path if earlier else folder.new_path(sample), digest, stamp)
-            )
-    reused, licences = len(files), data_licences(manifest).values()
+    plan = folder.plan(whole, progress)
+    jobs, failures, reused = plan.jobs, plan.failures, len(plan.reused)
+    files = {key: file.path for key, file in plan.reused.items()}
+    tiles, licences = sum(f.tiles for f in plan.reused.values()), data_licences(manifest).values()
     with reading([job.slide for job in jobs], embedder) as streams:
         for done, (job, stream) in enumerate(zip(jobs, streams, strict=True)):
             sample = job.slide.sample
 
             def report(share: float, done: int = done) -> None:
-                progress("Embedding", reused + done + share, len(whole) - len(failures))
+                progress("Embedding", reused + done + share, reused + len(jobs))
 
             try:
                 bag, facts = _bag(stream, embedder, report)
@@ -135,7 +109,7 @@ def embed(
                 unread = f"{origin.unread_mm2:.2g} mm² could not be decoded"
                 log.warning(f"{sample.path}: {unread if origin.unread_mm2 else 'no tissue'}.")
     samples = [replace(s, features=files.get(s.key)) for s in _without_faulty_grades(manifest)]
-    folder.write_table(samples, unchanged)
+    folder.write_table(samples, plan.unchanged)
     named = {
         s.path if s.slide == s.path else str(s.file): failures[s.key]
         for s in samples

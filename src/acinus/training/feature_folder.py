@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 
+from acinus.datasets.faults import log
 from acinus.datasets.feature_files import FeatureFile, describe
 from acinus.datasets.feature_matching import place_of
 from acinus.datasets.layouts.table import check_own_manifest, read_user_table, write_manifest
@@ -14,6 +16,7 @@ from acinus.datasets.whole_slides import WholeSlide
 from acinus.errors import SlideError, UsageError
 from acinus.files import printable
 from acinus.models.features import Embedding, mismatch
+from acinus.progress import Progress
 from acinus.slides.discover import slides_named
 from acinus.slides.failures import named_failures
 
@@ -23,6 +26,23 @@ _COLUMNS = [
     *((name,) for name in ("patient", "specimen", "centre", "duplicate_group", "split", "fold")),
 ]
 """Those of one tuple go together."""
+
+
+@dataclass(frozen=True)
+class Job:
+    slide: WholeSlide
+    path: Path
+    digest: str
+    stamp: str
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    reused: dict[Key, FeatureFile] = field(default_factory=dict)
+    unchanged: set[Key] = field(default_factory=set)
+    """The slides that the folder knows as they are, even if their features must be made again."""
+    failures: dict[Key, str] = field(default_factory=dict)
 
 
 class FeatureFolder:
@@ -53,29 +73,53 @@ class FeatureFolder:
                     "resume, or choose another --out."
                 )
 
-    def earlier(self, slide: Sample, digest: str | None) -> FeatureFile | None:
-        """The file of this slide, though it may have changed or moved since."""
-        return self._by_place.get(place_of(slide.file)) or self._by_content.get(
-            (name_of(slide), digest or "")
-        )
+    def plan(self, slides: Sequence[WholeSlide], progress: Progress) -> Plan:
+        """Which slides have their features already, and which file each of the others gets."""
+        plan, known = Plan(), []
+        for done, slide in enumerate(slides):
+            progress("Checking slides", done, len(slides))
+            try:
+                known.append((slide, digest := slide.digest(), stamp_of(slide, digest)))
+            except SlideError as error:
+                plan.failures[slide.sample.key] = str(error)
+        wanted = {(name_of(slide.sample), digest) for slide, digest, _ in known}
+        for slide, digest, stamp in known:
+            sample = slide.sample
+            here = self._by_place.get(place_of(sample.file))
+            same = here and here.origin and here.origin.digest == digest
+            if own := here if same else self._by_content.get((name_of(sample), digest)):
+                plan.unchanged.add(sample.key)
+            elif here and not self._has_moved(here, sample, wanted):
+                row, own = self._rows.get(here.path.resolve()), here
+                if row and row.patient and sample.patient not in (None, row.patient):
+                    plan.failures[sample.key] = (
+                        f"{here.path.name} is from this path and from another patient: move the "
+                        "slide, or choose another --out."
+                    )
+                    continue
+                log.warning(f"{sample.path} has changed, so {here.path.name} is made again.")
+            if own and own.origin and own.origin.stamp == stamp:
+                plan.reused[sample.key] = own
+            else:
+                plan.jobs.append(
+                    Job(slide, own.path if own else self._new_path(sample), digest, stamp)
+                )
+        return plan
 
-    def new_path(self, slide: Sample) -> Path:
+    def _has_moved(self, file: FeatureFile, place: Sample, wanted: set[tuple[str, str]]) -> bool:
+        """Whether the slide that it was made from is known to lie somewhere else now."""
+        row = self._rows.get(file.path.resolve())
+        elsewhere = row is not None and row.file.resolve() != place.file.resolve()
+        return elsewhere or bool(file.origin and (file.origin.name, file.origin.digest) in wanted)
+
+    def _new_path(self, slide: Sample) -> Path:
         """Named after the slide. A namesake's also gets a hash of its place."""
         stem = name_of(slide).encode()[:MAX_NAME_BYTES].decode(errors="ignore").lstrip(".")
-        name = f"{stem}.h5"
-        if not stem or name.casefold() in self._taken:
-            name = f"{stem}-{place_of(slide.file)}.h5"
+        hashed = f"{stem}-{place_of(slide.file)}"
+        stems = chain([stem] * bool(stem), [hashed], (f"{hashed}-{n}" for n in count(2)))
+        name = next(f"{own}.h5" for own in stems if f"{own}.h5".casefold() not in self._taken)
         self._taken.add(name.casefold())
         return self._folder / name
-
-    def check_same_patient(self, slide: Sample, earlier: FeatureFile) -> None:
-        """Before a changed slide's features replace those from its path."""
-        row = self._rows.get(earlier.path.resolve())
-        if row and row.patient and slide.patient not in (None, row.patient):
-            raise SlideError(
-                f"{earlier.path.name} is from this path and from another patient: move the slide, "
-                "or choose another --out."
-            )
 
     def write_table(self, samples: Sequence[Sample], unchanged: Collection[Key]) -> None:
         """Rows of earlier batches stay, unless this one has embedded their slides.
