@@ -100,7 +100,7 @@ def test_attention_in_chunks_equals_pytorchs_own_layer(train_extra):
             getattr(theirs.self_attn, f"in_proj_{name}").copy_(torch.cat(parts))
         theirs.self_attn.out_proj, theirs.linear1 = ours.out, ours.feed_forward[1]
         theirs.linear2, tokens = ours.feed_forward[3], torch.randn(ROWS_AT_ONCE + 5, 8)
-        assert torch.allclose(ours(tokens), theirs(tokens), atol=1e-5)
+        assert torch.allclose(ours(tokens.clone()), theirs(tokens), atol=1e-5)
         assert torch.allclose(ours.first_row(tokens)[0], theirs(tokens)[0], atol=1e-5)
 
 

@@ -8,7 +8,6 @@ import torch
 from acinus.errors import ModelError, UsageError
 from acinus.models import hub
 from acinus.models.features import UNSTATED, Encoder, EncoderEntry, Pooling
-from acinus.nets.backbones import timm
 from acinus.nets.encoder import PooledEncoder, from_folder, from_state_dict
 from acinus.records import checked
 
@@ -83,6 +82,8 @@ def load_entry(entry: EncoderEntry, *, download: bool) -> tuple[Encoder, PooledE
 
 
 def _timm_id(name: str) -> str:
+    import timm
+
     try:
         return str(timm.models.get_pretrained_cfg(name, False).hf_hub_id or "")
     except RuntimeError as error:

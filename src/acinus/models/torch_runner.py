@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from acinus.models.card import Card
 from acinus.models.classifier import Classifier
-from acinus.models.encoder_loading import load_entry
 from acinus.models.features import Encoder
 from acinus.models.networks import load_network
 from acinus.models.patterns_part import Network
@@ -40,6 +39,8 @@ def stored_runner(card: Card, file: str, weights: bytes, device_name: str) -> tu
 
 
 def hub_runner(encoder: Encoder, device_name: str) -> tuple[Runner, int]:
+    from acinus.models.encoder_loading import load_entry
+
     return encoder_runner(load_entry(encoder, download=False)[1], choose_device(device_name))
 
 

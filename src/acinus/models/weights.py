@@ -15,7 +15,6 @@ import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
-from onnxscript import ir, optimizer
 from torch import Tensor, nn
 
 from acinus.errors import ModelError
@@ -83,9 +82,11 @@ def load_weights(network: M, weights: bytes) -> M:
     return network
 
 
-def _drop_zero_biases(model: ir.Model) -> None:
+def _drop_zero_biases(model: Any) -> None:
     """The exporter builds zeros at run time for a convolution that has no bias. They would keep
     ONNX Runtime from fusing it with its batch norm, which halves the speed."""
+    from onnxscript import optimizer  # large, and only an export needs it
+
     for node in model.graph:
         bias = node.inputs[2] if node.op_type == "Conv" and len(node.inputs) > 2 else None
         if bias is not None and (maker := bias.producer()) and maker.op_type == "Expand":

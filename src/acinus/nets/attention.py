@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch._higher_order_ops.scan import scan
 from torch.nn.functional import scaled_dot_product_attention
 
 ROWS_AT_ONCE = 2048
@@ -13,7 +12,10 @@ EXPORTED_ROWS_AT_ONCE = 64
 
 
 class AttentionLayer(nn.Module):
-    """(N, width) -> (N, width), with a feed-forward part where `hidden` is given."""
+    """(N, width) -> (N, width), with a feed-forward part where `hidden` is given.
+
+    Where no gradient is kept, the input is overwritten.
+    """
 
     def __init__(self, width: int, heads: int, hidden: int = 0, dropout: float = 0.1) -> None:
         super().__init__()
@@ -36,7 +38,10 @@ class AttentionLayer(nn.Module):
             found = scaled_dot_product_attention(queries[None], keys.mT[None], values[None])
             return self._mixed(rows, found[0])
 
-        return _by_rows(attend, tokens)
+        if torch.compiler.is_exporting():
+            return _scanned(attend, tokens)
+        # Without gradients the rows are needed no longer, and take their results' place.
+        return in_parts(attend, tokens, None if torch.is_grad_enabled() else tokens)
 
     def first_row(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The first token's result alone, and its (N,) attention as the mean over the heads."""
@@ -46,9 +51,9 @@ class AttentionLayer(nn.Module):
 
     def _keys_and_values(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """(heads, depth, N) and (heads, N, depth)."""
-        normed = self.norm(tokens)
-        keys = self.key(normed).unflatten(1, self.shape).permute(1, 2, 0)
-        return keys, self._by_head(self.value(normed))
+        keys = in_parts(lambda rows: self.key(self.norm(rows)), tokens)
+        values = in_parts(lambda rows: self.value(self.norm(rows)), tokens)
+        return keys.unflatten(1, self.shape).permute(1, 2, 0), self._by_head(values)
 
     def _weights(self, rows: Tensor, keys: Tensor) -> Tensor:
         return (self._by_head(self.query(self.norm(rows)) * self.scale) @ keys).softmax(dim=2)
@@ -61,14 +66,23 @@ class AttentionLayer(nn.Module):
         return rows + self.dropout(self.feed_forward(rows)) if self.feed_forward else rows
 
 
-def _by_rows(work: Callable[[Tensor], Tensor], tokens: Tensor) -> Tensor:
-    """`work` on some rows at a time. Exported, the loop is ONNX's own."""
+def in_parts(work: Callable[[Tensor], Tensor], rows: Tensor, into: Tensor | None = None) -> Tensor:
+    """`work`, which takes each row by itself, without a long bag's worth of values in between."""
+    if torch.compiler.is_exporting() or len(rows) <= ROWS_AT_ONCE:
+        return work(rows)
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        part = work(rows[start : start + ROWS_AT_ONCE])
+        into = part.new_empty(len(rows), part.shape[1]) if into is None else into
+        into[start : start + ROWS_AT_ONCE] = part
+    assert into is not None
+    return into
+
+
+def _scanned(work: Callable[[Tensor], Tensor], tokens: Tensor) -> Tensor:
+    """`work` on some rows at a time, as a loop of the exported graph's own."""
+    from torch._higher_order_ops.scan import scan
+
     count = tokens.shape[0]
-    if not torch.compiler.is_exporting():
-        result = torch.empty_like(tokens)
-        for start in range(0, count, ROWS_AT_ONCE):
-            result[start : start + ROWS_AT_ONCE] = work(tokens[start : start + ROWS_AT_ONCE])
-        return result
     starts = torch.arange(0, count, EXPORTED_ROWS_AT_ONCE)
     places = (starts[:, None] + torch.arange(EXPORTED_ROWS_AT_ONCE)).clamp(max=count - 1)
     _, parts = scan(

@@ -1,14 +1,9 @@
 """What the networks that read pixels share: a timm backbone, and the scaling of its input."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-# Before the hub client is imported, here or by whoever takes timm from this module.
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-
-import timm as timm
 import torch
 from torch import Tensor, nn
 
@@ -51,6 +46,8 @@ class Probabilities(nn.Module):
 
 
 def create_backbone(name: str, window_px: int, pretrained: bool, **options: Any) -> Any:
+    import timm  # 200 MB, which a grader that reads features does without
+
     if not timm.is_model(name):
         raise ModelError(f"timm has no backbone named {name!r}.")
     try:
@@ -70,6 +67,8 @@ def scaling_of(backbone: Any, normalise: str) -> tuple[Sequence[float], Sequence
 
 def size_option(backbone: str, window_px: int) -> dict[str, int]:
     """A ViT is built for one size of input, and timm resamples its position embedding to it."""
+    import timm
+
     config = timm.models.get_pretrained_cfg(backbone)
     other = config and config.fixed_input_size and config.input_size[-1] != window_px
     return {"img_size": window_px} if other else {}
@@ -77,6 +76,8 @@ def size_option(backbone: str, window_px: int) -> dict[str, int]:
 
 def has_layer_norm(backbone: str) -> bool:
     """Told from the bare architecture, without memory for its weights."""
+    import timm
+
     with suppress(Exception), torch.device("meta"):  # a wrong name is reported on building
         return any(isinstance(m, nn.LayerNorm) for m in timm.create_model(backbone).modules())
     return False

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
 from torch import Tensor, nn
 
@@ -17,7 +18,6 @@ from acinus.nets.backbones import (
     create_backbone,
     scaling_of,
     size_option,
-    timm,
 )
 
 Scaling = tuple[Sequence[float], Sequence[float]]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from acinus.nets.attention import in_parts
 from acinus.nets.coral import CoralHead, class_probabilities
 
 
@@ -58,8 +59,10 @@ class BagGrader(nn.Module):
         return {"probabilities": found, "attention": attention.float()}
 
     def _tokens(self, features: Tensor, order: Tensor) -> Tensor:
-        tokens = self.project(self.standardise(features.index_select(0, order.flatten())))
-        return tokens.unflatten(0, order.shape)
+        def project(rows: Tensor) -> Tensor:
+            return self.project(self.standardise(features.index_select(0, rows)))
+
+        return in_parts(project, order.flatten()).unflatten(0, order.shape)
 
 
 class CribriformMlp(nn.Module):
