@@ -140,5 +140,5 @@ def test_what_the_starting_model_knows_is_never_scored():
 
 @pytest.mark.parametrize("name", ["80:30", "folds", "random", ""])
 def test_an_unknown_split_is_named(name):
-    with pytest.raises(UsageError, match="official, shares such as 80:20, or 5-fold"):
+    with pytest.raises(UsageError, match="official, shares such as 80:20, 5-fold, or a run"):
         named_split(name)

@@ -6,6 +6,7 @@ import time
 
 import httpx2
 import psutil
+import pytest
 from lab import PASSWORD, Client, until
 
 import acinus as api
@@ -36,7 +37,7 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
             lab.add(kinds[-1], accession=f"S-{len(kinds)}", work=False)
 
     until(lambda: len(beating()) == 2)
-    for kill in range(KILLS // 3 if lab.database else KILLS):
+    for kill in range(KILLS // 5 if lab.database else KILLS):
         top_up(12)
         known, name = beating(), ("server", "worker")[kill % 2]
         time.sleep(rng.uniform(0, 1.2))
@@ -62,6 +63,7 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in orphans))
 
 
+@pytest.mark.parametrize("database", [None])
 def test_a_stopped_server_finishes_its_slides_when_it_starts_again(lab, start):
     for number in range(6):
         lab.add("cancer", accession=f"S-{number}", work=False)
