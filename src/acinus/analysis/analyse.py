@@ -66,10 +66,7 @@ def analyse_open(slide: Slide, model: Model, progress: Progress) -> tuple[Analys
     verdicts = feeds[0].verdicts
     assert verdicts
     tissue = verdicts.applied()
-    sound, every = (
-        np.count_nonzero(own) for own in (tissue.kinds == Kind.TISSUE, tissue.kinds >= Kind.TISSUE)
-    )
-    bag = bagging.bag() if bagging and sound >= MIN_SOUND_SHARE * every else None
+    bag = bagging.bag() if bagging and _mostly_sound(tissue) else None
     more: dict[str, Any] = {"picture": Picture(overview.pixels, overview.mpp)}
     if bagging and bag:
         more |= grade_bag(bag, model, bagging.windows.cell_um / slide.mpp)
@@ -124,6 +121,11 @@ def assess(
         analysis = analysis.model_copy(update=found)
     analysis = analysis.model_copy(update={"status": status_of(analysis)})
     return analysis.model_copy(update={"reasons": reasons_for_review(analysis, known)})
+
+
+def _mostly_sound(tissue: TissueMap) -> bool:
+    sound = np.count_nonzero(tissue.kinds == Kind.TISSUE)
+    return bool(sound >= MIN_SOUND_SHARE * np.count_nonzero(tissue.kinds >= Kind.TISSUE))
 
 
 def _finest_mpp(model: Model) -> Mpp:

@@ -1,8 +1,8 @@
 """Cutting slides and images into tiles that each have a class for every pixel."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -18,9 +18,8 @@ from acinus.datasets.label_shares import is_panda_mask
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample, Square
 from acinus.datasets.pixel_labels import Labels, MaskTile
 from acinus.datasets.slide_labels import conflict_in, unmarked_basis
-from acinus.datasets.tiling import NOTHING_MARKED, find_annotations, named_slides, work_file
+from acinus.datasets.tiling import NOTHING_MARKED, find_annotations, named_slides, remembered
 from acinus.errors import AnnotationError, DataError, SlideError
-from acinus.files import write_text
 from acinus.models.patterns_part import Network
 from acinus.progress import Progress
 from acinus.records import Record
@@ -70,13 +69,8 @@ def cut_masks(
     sound = [named.get(sample.key, sample) for sample in sound]
 
     def work(sample: Sample) -> _Cut:
-        if not (out and sample.key in named):
-            return _cut(sample, images, rule)
-        with suppress(OSError, ValueError):
-            return _Cut.model_validate_json(work_file(sample, rule, out).read_bytes())
-        if not (found := _cut(sample, images, rule)).fault:
-            write_text(work_file(sample, rule, out), found.model_dump_json())
-        return found
+        make, kept = partial(_cut, sample, images, rule), out if sample.key in named else None
+        return remembered(_Cut, sample, rule, kept, make, lambda found: found.fault)
 
     tiles, faults = {}, []
     for done, (sample, cut) in enumerate(zip(sound, in_order(work, sound), strict=True), 1):
@@ -128,9 +122,7 @@ def _cut_image(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
     found = LabelMap(np.full((1, 1), UNMARKED, np.uint8), ())
     if sample.mask:
         found = from_mask(sample, width, image_size(sample.file), rule.class_map, rule.grey_levels)
-    # A tile's grade is its slide's, and tells nothing of its own pixels.
-    own = replace(sample, grade_group=None) if sample.label else sample
-    labels = Labels.of(found.settled("benign" if unmarked_basis(own, rule.exhaustive) else None))
+    labels = Labels.of(found.settled("benign" if unmarked_basis(sample, rule.exhaustive) else None))
     shares = labels.shares
     cancer = sum(share for name, share in shares.items() if FINER.get(name, name) in CANCERS)
     held = {FINER.get(name, name) for name, share in shares.items() if share}

@@ -66,6 +66,11 @@ class Design:
     final: Split
     folds: dict[int, Split]
 
+    @property
+    def scoring(self) -> list[Split]:
+        """The splits whose test sides give the headline figures."""
+        return list(self.folds.values()) or [self.final]
+
     def scoring_folds(self) -> dict[Key, int]:
         return {sample.key: fold for fold, split in self.folds.items() for sample in split.test}
 

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, compress, filterfalse
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from acinus.datasets.slide_labels import UNMARKED, SlideTiles, TileRule, label_s
 from acinus.errors import SlideError
 from acinus.files import write_text
 from acinus.progress import Progress, silent
+from acinus.records import R, Record
 from acinus.slides.annotations.outlines import annotations_beside
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.plain_image import image_size
@@ -61,7 +63,8 @@ def cut_slides(
         slides = list(filter(can_give_labels, slides))
 
     def work(sample: Sample) -> SlideTiles:
-        return _remembered(sample, rule, out) if out else label_slide(sample, rule)
+        make = partial(label_slide, sample, rule)
+        return remembered(SlideTiles, sample, rule, out, make, lambda found: found.faults)
 
     found = []
     for sample, own in zip(slides, in_order(work, slides), strict=True):
@@ -134,20 +137,24 @@ def can_give_labels(sample: Sample) -> bool:
     return bool(sample.known_benign or sample.annotations or sample.mask)
 
 
-def work_file(sample: Sample, rule: object, folder: Path) -> Path:
-    """Where the result for a slide is kept. It changes with the rule and the slide's files."""
+def remembered(
+    kind: type[R],
+    sample: Sample,
+    rule: Record,
+    out: Path | None,
+    make: Callable[[], R],
+    faulty: Callable[[R], object],
+) -> R:
+    """A slide's result, kept under `out` while the rule and the slide's files stay the same."""
+    if out is None:
+        return make()
     files = [file.stat() for file in (sample.file, sample.annotations, sample.mask) if file]
     stamps = [(file.st_size, file.st_mtime_ns) for file in files]
     facts = ascii((__version__, replace(sample, origin=""), rule, stamps))
-    return folder / WORK_FOLDER / f"{hashlib.sha256(facts.encode()).hexdigest()[:24]}.json"
-
-
-def _remembered(sample: Sample, rule: TileRule, out: Path) -> SlideTiles:
-    store = work_file(sample, rule, out)
+    store = out / WORK_FOLDER / f"{hashlib.sha256(facts.encode()).hexdigest()[:24]}.json"
     with suppress(OSError, ValueError):
-        return SlideTiles.model_validate_json(store.read_bytes())
-    found = label_slide(sample, rule)
-    if not found.faults:
+        return kind.model_validate_json(store.read_bytes())
+    if not faulty(found := make()):
         write_text(store, found.model_dump_json())
     return found
 

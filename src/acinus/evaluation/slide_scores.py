@@ -87,7 +87,7 @@ def score_slides(
 ) -> tuple[Scored, Scored | None, Manifest]:
     """By the grade that `acinus grade` reports; and by the grader's, where that is another."""
     unneeded = {"cribriform": None} | ({"patterns": None} if choices.on == "grader" else {})
-    model = replace(model, card=model.card.model_copy(update=unneeded))
+    model = model.changed(**unneeded)
     if choices.on == "grader" and not model.card.grader:
         raise ModelError(f"The model {model.card.about.name} has no grader part.")
     model.check_grades_prostate()

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 from acinus.clinical.patterns import CLASSES, STROMA
 from acinus.errors import ModelError, UsageError
@@ -66,6 +67,13 @@ class Model:
         for encoder in (own.encoder for own in self.card.embeddings if not own.encoder.file):
             require_train_extra(f"The encoder {encoder.name}")
             locate(encoder)
+
+    def changed(self, **fields: Any) -> Self:
+        """With other fields in its card."""
+        return replace(self, card=self.card.model_copy(update=fields))
+
+    def described(self, **about: Any) -> Self:
+        return self.changed(about=self.card.about.model_copy(update=about))
 
     def weights(self, file: str) -> bytes:
         return self.unsaved.get(file) or (self.folder / file).read_bytes()

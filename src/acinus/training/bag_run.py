@@ -84,9 +84,9 @@ class GraderRun(Run[GraderRecipe]):
         part = part.model_copy(update={"weights_sha256": tuple(map(digest_of, weights.values()))})
         model = self.model(split, weights | self._encoder_files, grader=part)
         limits = (*model.card.about.limits, *self._untaught(split, "The grader"))
-        about = model.card.about.model_copy(update={"limits": limits})
-        model = replace(model, card=model.card.model_copy(update={"about": about}))
-        return self._calibrated(model, split.validation, "the validation side")
+        return self._calibrated(
+            model.described(limits=limits), split.validation, "the validation side"
+        )
 
     def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
         assert model.card.grader
@@ -104,9 +104,9 @@ class GraderRun(Run[GraderRecipe]):
             return
         for control in super().controls(held_out):
             yield replace(control, cautions=coverage_notes(self.parent))
-        splits = list(self.design.folds.values()) or [self.design.final]
-        scored = Scored.joined([self.score(self._recalibrated(own), own.test) for own in splits])
-        model = self._recalibrated(self.design.final)
+        model, folds = self._recalibrated(self.design.final), self.design.folds.values()
+        by_fold = [self.score(self._recalibrated(own), own.test) for own in folds]
+        scored = Scored.joined(by_fold) if by_fold else self.score(model, held_out)
         model = save_model(self.out / RECALIBRATED_FOLDER, model.card, model.unsaved)
         title = f"The same bags, by {model.card.about.name}"
         yield Control(title, RECALIBRATED_FOLDER, scored, model, coverage_notes(model))
@@ -152,19 +152,15 @@ class GraderRun(Run[GraderRecipe]):
             cohort = f"{self.manifest.name} ({count(len(bags), 'bag')} of {side})"
             truth = np.array([bag.grade_group for bag in bags])
             fitted = fit_calibration(raw, truth, self.plan.coverage, cohort)
-        part = model.card.grader.model_copy(update={"calibration": fitted})
-        return replace(model, card=model.card.model_copy(update={"grader": part}))
+        return model.changed(grader=model.card.grader.model_copy(update={"calibration": fitted}))
 
     def _recalibrated(self, split: Split) -> Model:
         """The starting model's weights, calibrated on all that is local and not held out."""
         assert self.parent
         files = {file: self.parent.weights(file) for file in self.parent.card.files_of("grader")}
         model = self.model(split, files, grader=self.parent.card.grader)
-        name = f"{self.parent.card.about.name}, recalibrated"
-        about = model.card.about.model_copy(
-            update={"name": name, "limits": self.parent.card.about.limits}
-        )
-        model = replace(model, card=model.card.model_copy(update={"about": about}))
+        theirs = self.parent.card.about
+        model = model.described(name=f"{theirs.name}, recalibrated", limits=theirs.limits)
         local = [*split.train, *split.validation]
         met = Seen.by_model(self.parent.card, self.manifest).among(local)
         unseen = [sample for sample, seen in zip(local, met, strict=True) if not seen]

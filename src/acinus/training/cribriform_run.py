@@ -143,8 +143,7 @@ class CribriformRun(Run[CribriformRecipe]):
 
     def controls(self, held_out: Sequence[Sample]) -> Iterator[Control]:
         yield from super().controls(held_out)
-        splits = list(self.design.folds.values()) or [self.design.final]
-        scored = Scored.joined(list(map(self._by_svm, splits)))
+        scored = Scored.joined(list(map(self._by_svm, self.design.scoring)))
         yield Control("The same tiles, by an SVM", "svm", scored, None, [TRUE_MASKS, SVM_CAUTION])
 
     def cautions(self, model: Model) -> list[str]:

@@ -1,7 +1,6 @@
 """What the runs of tile classifiers and of U-Nets share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -64,11 +63,10 @@ class PatternRun(Run[P]):
         seen = Seen.by_model(model.card, self.manifest) | self._fitted_on
         assert model.card.training
         wider = {"seen_ids": tuple(sorted(seen.ids)), "seen_files": "".join(sorted(seen.files))}
-        changes = {
-            "patterns": model.patterns.model_copy(update={"minimum_focus": focus}),
-            "training": model.card.training.model_copy(update=wider),
-        }
-        return replace(model, card=model.card.model_copy(update=changes))
+        return model.changed(
+            patterns=model.patterns.model_copy(update={"minimum_focus": focus}),
+            training=model.card.training.model_copy(update=wider),
+        )
 
     def stored(self, split: Split, trained: PatternNetwork) -> Model:
         weights = export_classifier(trained, self.network)

@@ -104,8 +104,7 @@ class Run(ABC, Generic[R]):
         stage = "Training the final model" if folds else "Training"
         model = self.finish(self.train(self.design.final, self.out, self._reporting(stage)))
         measurements = tuple(self._measure(model, Scored.joined(folds) if folds else None))
-        card = model.card.model_copy(update={"measurements": measurements})
-        return save_model(self.out, card, model.unsaved)
+        return save_model(self.out, model.changed(measurements=measurements).card, model.unsaved)
 
     def model(self, split: Split, weights: Mapping[str, bytes], **parts: Any) -> Model:
         """Whatever is measured is measured with the weights as they are stored."""
@@ -158,8 +157,9 @@ class Run(ABC, Generic[R]):
         if not (folder / CARD_FILE).exists():
             stage = f"Training model {turn} of {len(self.design.folds) + 1}"
             model = self.train(split, folder, self._reporting(stage))
-            about = model.card.about.model_copy(update={"name": f"{self.name}, fold {fold}"})
-            save_model(folder, model.card.model_copy(update={"about": about}), model.unsaved)
+            save_model(
+                folder, model.described(name=f"{self.name}, fold {fold}").card, model.unsaved
+            )
         for checkpoint in folder.rglob(CHECKPOINT_FILE):
             checkpoint.unlink()
         return self.score(self._on_device(load_model(folder)), split.test)
@@ -200,7 +200,7 @@ class Run(ABC, Generic[R]):
     def _measure(self, model: Model, out_of_fold: Scored | None) -> Iterator[Measurement]:
         """The first is the headline, and the run's folder gets its report."""
         final, folds, own = self.design.final, self.design.folds, self.cautions(model)
-        held_out = [sample for split in folds.values() for sample in split.test] or final.test
+        held_out = [sample for split in self.design.scoring for sample in split.test]
         if out_of_fold:
             title = f"Out of fold, by {len(folds)} models trained like this one"
             yield self._record(Control(title, ".", out_of_fold, None, own))
