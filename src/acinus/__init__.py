@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from acinus.slides.slide import open_slide as open_slide
     from acinus.slides.tiles import tile_slide as tile_slide
     from acinus.training.cribriform import train_cribriform as train_cribriform
+    from acinus.training.dino import train_dino as train_dino
     from acinus.training.embed import embed as embed
     from acinus.training.grader import train_grader as train_grader
+    from acinus.training.probe import probe as probe
     from acinus.training.segmenter import train_segmenter as train_segmenter
     from acinus.training.tile_sets import make_tiles as make_tiles
     from acinus.training.tiles import train_tiles as train_tiles
@@ -56,12 +58,14 @@ _HOMES = {
     "open_slide": "slides.slide",
     "open_workstation": "workstation.store.station",
     "predict": "evaluation.predict",
+    "probe": "training.probe",
     "read_annotations": "slides.annotations.outlines",
     "read_manifest": "datasets.read",
     "restore": "workstation.backup",
     "serve": "workstation.web.server",
     "tile_slide": "slides.tiles",
     "train_cribriform": "training.cribriform",
+    "train_dino": "training.dino",
     "train_grader": "training.grader",
     "train_segmenter": "training.segmenter",
     "train_tiles": "training.tiles",

@@ -11,6 +11,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def launched() -> tuple[int, int]:
+    """This process's rank among those that `torchrun` started, and their number."""
+    if not {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys():
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
 def in_order(work: Callable[[T], R], items: Iterable[T], ahead: int = THREADS) -> Iterator[R]:
     """Like `map`. Only a few results wait at any time, so memory does not follow the items."""
     waiting: deque[Future[R]] = deque()

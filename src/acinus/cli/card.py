@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from acinus.cli.terminal import print_topics
 from acinus.models.card import Card
 from acinus.models.cribriform import CribriformPart
+from acinus.models.features import Encoder
 from acinus.models.folder import Model
 from acinus.models.grader import GraderPart
-from acinus.models.patterns_part import PatternsPart
+from acinus.models.patterns_part import Network, PatternsPart
 from acinus.wording import count
 
 
@@ -24,9 +25,7 @@ def _lines(card: Card) -> Iterator[tuple[str, str]]:
     if len(card.licences) > 1:
         yield from (("Licence", f"- {source}: {own}") for source, own in card.licences.items())
     yield from (("Limits", f"- {limit}") for limit in about.limits)
-    yield from _pattern_lines(card.patterns) if card.patterns else [("Patterns", "not assessed")]
-    yield from (("Slide grader", line) for line in _grader_lines(card.grader))
-    yield from (("Cribriform", line) for line in _cribriform_lines(card.cribriform))
+    yield from _encoder_lines(card.encoder) if card.encoder else _part_lines(card)
     if card.training:
         for side, counts in card.training.tiles.items():
             yield "Samples", f"{side}: {', '.join(f'{n} {name}' for name, n in counts.items())}"
@@ -43,15 +42,34 @@ def _lines(card: Card) -> Iterator[tuple[str, str]]:
     yield from (("Credits", f"- {credit}") for credit in about.credits)
 
 
+def _encoder_lines(encoder: Encoder) -> Iterator[tuple[str, str]]:
+    if network := encoder.network:
+        scale = f"at {network.mpp:g} µm/px" if network.mpp else "of any scale"
+        yield "Encoder", _backbone(network)
+        yield "Encoder", f"{encoder.width:,} features from {network.window_px} px tiles {scale}"
+
+
+def _part_lines(card: Card) -> Iterator[tuple[str, str]]:
+    yield from _pattern_lines(card.patterns) if card.patterns else [("Patterns", "not assessed")]
+    yield from (("Slide grader", line) for line in _grader_lines(card.grader))
+    yield from (("Cribriform", line) for line in _cribriform_lines(card.cribriform))
+
+
+def _backbone(network: Network) -> str:
+    facts = [network.backbone]
+    if network.depth:
+        facts.append(f"with {count(network.depth, 'block')}")
+    if network.stages:
+        facts.append(f"cut after stage {network.stages}")
+    if network.haar_levels:
+        facts.append(f"behind {count(network.haar_levels, 'Haar level')} ({network.haar_bands})")
+    return f"{', '.join(facts)}; stain normalisation: {network.stain}"
+
+
 def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
     network, rule = part.network, part.minimum_focus
-    kind = "U-Net on " * bool(network.decoder)
-    cut = f", cut after stage {network.stages}" if network.stages else ""
     yield "Patterns", f"{', '.join(part.classes)}; probabilities are not calibrated"
-    yield (
-        "Patterns",
-        f"{kind}{network.backbone}{cut}; stain normalisation: {network.stain}",
-    )
+    yield "Patterns", "U-Net on " * bool(network.decoder) + _backbone(network)
     windows = f"{network.window_px} px windows every {network.stride_px} px"
     windows += f", so with a halo of {network.halo_px} px," * bool(network.decoder)
     if network.mpp is None:

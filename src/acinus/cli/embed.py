@@ -18,7 +18,7 @@ def embed(
     encoder: Annotated[
         str,
         typer.Option(
-            help="A name such as virchow2, timm:NAME, hf:ID, a folder of weights, or a model."
+            help="A name such as virchow2, timm:NAME, hf:ID, a folder or file of weights, or a run."
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the features. A rerun resumes.")],

@@ -48,6 +48,19 @@ DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.
 WeightsOption = Annotated[
     Path | None, typer.Option(help="The encoder's folder or checkpoint, in place of a download.")
 ]
+PretrainedOption = Annotated[
+    bool,
+    typer.Option(
+        "--allow-pretrained",
+        help="Also score slides that the encoder was pretrained on, and mark the figures.",
+    ),
+]
+SplitOption = Annotated[
+    str | None,
+    typer.Option(
+        help="official, shares such as 80:20, folds such as 5-fold, or a run to share its."
+    ),
+]
 FeaturesOption = Annotated[
     list[Path] | None,
     typer.Option(help="A folder of feature files for the table's slides. Repeatable."),

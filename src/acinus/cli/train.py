@@ -15,21 +15,27 @@ from acinus.cli.options import (
     ExhaustiveOption,
     FeaturesOption,
     MapOption,
+    PretrainedOption,
     SkipFaultyOption,
+    SplitOption,
     TileMppOption,
     WeightsOption,
     pairs,
 )
 
-app = typer.Typer(help="Train a model. Needs the train extra.", no_args_is_help=True)
+app = typer.Typer(
+    help="Train a model, on several GPUs under torchrun. Needs the train extra.",
+    no_args_is_help=True,
+)
 
 Out = Annotated[Path, typer.Option(help="The run's folder; it becomes a model. Reruns resume.")]
 From = Annotated[str | None, typer.Option("--from", help="A model to adapt.")]
-Backbone = Annotated[str | None, typer.Option(help="Any timm model's name.")]
-Split = Annotated[
+Backbone = Annotated[
     str | None,
     typer.Option(
-        help="official, shares such as 80:20, folds such as 5-fold, or a run to share its."
+        "--backbone",
+        "--encoder",
+        help="Any timm model's name, a run of train dino, or a DINO checkpoint.",
     ),
 ]
 Number = Annotated[int | None, typer.Option(help="In place of the recipe's.")]
@@ -61,7 +67,9 @@ def tiles(
     recipe: Annotated[str | None, _recipes("biopsy-resnet18, histovit")] = None,
     start_from: From = None,
     backbone: Backbone = None,
-    split: Split = None,
+    weights: WeightsOption = None,
+    split: SplitOption = None,
+    allow_pretrained: PretrainedOption = False,
     epochs: Number = None,
     seed: Number = None,
     settings: Settings = None,
@@ -84,10 +92,12 @@ def tiles(
 def segmenter(
     data: DataArgument,
     out: Out,
-    recipe: Annotated[str | None, _recipes("pathos-unet")] = None,
+    recipe: Annotated[str | None, _recipes("pathos-unet, frozen")] = None,
     start_from: From = None,
     backbone: Backbone = None,
-    split: Split = None,
+    weights: WeightsOption = None,
+    split: SplitOption = None,
+    allow_pretrained: PretrainedOption = False,
     epochs: Number = None,
     seed: Number = None,
     settings: Settings = None,
@@ -127,7 +137,8 @@ def grader(
         bool | None, typer.Option(help="Mask blurred tiles with odd features.", show_default=False)
     ] = None,
     seeds: Annotated[int | None, typer.Option(help="The members of the ensemble.")] = None,
-    split: Split = None,
+    split: SplitOption = None,
+    allow_pretrained: PretrainedOption = False,
     epochs: Number = None,
     seed: Number = None,
     settings: Settings = None,
@@ -149,7 +160,8 @@ def cribriform(
     encoder: Annotated[str | None, typer.Option(help="As for embed. By default phikon.")] = None,
     weights: WeightsOption = None,
     start_from: From = None,
-    split: Split = None,
+    split: SplitOption = None,
+    allow_pretrained: PretrainedOption = False,
     epochs: Number = None,
     seed: Number = None,
     settings: Settings = None,
@@ -165,6 +177,51 @@ def cribriform(
     _run("train_cribriform", **locals())
 
 
+@app.command()
+def dino(
+    data: Annotated[
+        list[Path], typer.Argument(help="Slides, folders, tables, or data sets. Labels are unused.")
+    ],
+    out: Out,
+    recipe: Annotated[
+        str | None, typer.Option(help="bony-small (the default), bony, bonywave, or a TOML file.")
+    ] = None,
+    start_from: Annotated[
+        str | None, typer.Option("--from", help="An earlier run's encoder to go on from.")
+    ] = None,
+    backbone: Backbone = None,
+    weights: WeightsOption = None,
+    pretrained: Annotated[
+        bool | None,
+        typer.Option(
+            "--pretrained/--scratch",
+            help="Start from the backbone's published weights, downloaded from huggingface.co.",
+            show_default=False,
+        ),
+    ] = None,
+    knn: Annotated[
+        list[Path] | None,
+        typer.Option(help="Labelled tiles to score a k-NN classifier on after each epoch."),
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(help="official, shares such as 90:10, or a run to share its.")
+    ] = None,
+    epochs: Number = None,
+    seed: Number = None,
+    settings: Settings = None,
+    mpp: TileMppOption = None,
+    class_map: MapOption = None,
+    skip_faulty: SkipFaultyOption = False,
+    device: DeviceOption = "auto",
+    memory_gb: Memory = 2.0,
+) -> None:
+    """Pretrain an encoder on slides or tiles without labels.
+
+    A fifth of the patients is held out, so that models on the encoder can be scored.
+    """
+    _run("train_dino", **locals())
+
+
 def _run(
     call: str, settings: list[str] | None, class_map: list[str] | None, **options: Any
 ) -> None:
@@ -173,14 +230,17 @@ def _run(
     from acinus.cli.card import print_card
     from acinus.cli.terminal import plain, progress_bar
     from acinus.evaluation.report.page import REPORT_FILE
+    from acinus.threads import launched
 
     train: Callable[..., Any] = getattr(acinus, call)
     changes = {name: _value(text) for name, text in pairs(settings, "--set").items()}
     keep_freed_memory()
     with progress_bar() as progress:
         model = train(**options, settings=changes, class_map=pairs(class_map), progress=progress)
+    if launched()[0]:
+        return
     print_card(model)
-    if model.card.measurements:
+    if model.card.measurements or model.card.encoder:
         typer.echo(f"The report is {plain(options['out'] / REPORT_FILE)}.")
 
 

@@ -43,6 +43,9 @@ class Images:
         """A worker process that is not forked reads the files, and gets no copy of the pixels."""
         return {"network": self.network, "_room": 0, "_kept": {}}
 
+    def has_room_for(self, windows: int) -> bool:
+        return 3 * windows * self.network.window_px**2 <= self._room
+
     def load(self, sample: Sample) -> Rgb:
         if kept := self._kept.get(sample.key):
             return resize(kept[0], *kept[1])

@@ -1,7 +1,7 @@
 """What a model has learnt from, recognised without being named."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -51,6 +51,15 @@ class Seen:
             or known.intersection(ties_of(sample))
         }
         return [group in met for group in groups]
+
+
+def seen_and_met(cards: Iterable[Card], manifest: Manifest) -> tuple[Seen, Seen]:
+    """What models learnt from with labels, and what encoders were pretrained on without."""
+    seen, met = Seen(), Seen()
+    for card in cards:
+        own = Seen.by_model(card, manifest)
+        seen, met = (seen, met | own) if card.encoder else (seen | own, met)
+    return seen, met
 
 
 def _hashes(name: str) -> set[str]:

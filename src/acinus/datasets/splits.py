@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self, TypeVar
 
 from pydantic import Field, model_validator
@@ -20,6 +21,7 @@ SIDES: tuple[Side, ...] = ("train", "validation", "test")
 MIN_GROUPS_TO_VALIDATE = 5
 """A fold with fewer groups to train on gives none of them up for validation."""
 LEAKING = "split tile by tile on request: patients and slides LEAK, and every figure is inflated"
+PRETRAINED = "--allow-pretrained scores those too, and marks the figures."
 T = TypeVar("T")
 
 
@@ -36,6 +38,8 @@ class SplitSettings(Record):
     test_share: float = Field(default=0.15, ge=0, le=0.5)
     by_tile: bool = False
     """Ignore patients and slides, as some papers do. It leaks, and every figure says so."""
+    allow_pretrained: bool = False
+    """Also score what the encoder met in pretraining. Every figure then says so."""
 
     @model_validator(mode="after")
     def _folds_agree(self) -> Self:
@@ -90,10 +94,17 @@ def named_split(name: str) -> dict[str, Any]:
 
 
 def design_splits(
-    samples: Sequence[Sample], settings: SplitSettings, seed: int = 0, seen: Seen | None = None
+    samples: Sequence[Sample],
+    settings: SplitSettings,
+    seed: int = 0,
+    seen: Seen | None = None,
+    met: Seen | None = None,
 ) -> Design:
-    """`seen` is what the starting model learnt from: it can be trained on, and never scored."""
-    pool = _Pool(samples, settings, seed, seen or Seen())
+    """`seen` is what the starting model learnt from: it can be trained on, and never scored.
+
+    `met` is the same for an encoder's pretraining, which used no labels.
+    """
+    pool = _Pool(samples, settings, seed, seen or Seen(), met or Seen())
     return pool.cross_validation(settings.folds) if settings.folds else Design(pool.held_out(), {})
 
 
@@ -108,7 +119,7 @@ def assign_folds(samples: Sequence[Sample], folds: int, seed: int = 0) -> list[S
 
 class _Pool:
     def __init__(
-        self, samples: Sequence[Sample], settings: SplitSettings, seed: int, seen: Seen
+        self, samples: Sequence[Sample], settings: SplitSettings, seed: int, seen: Seen, met: Seen
     ) -> None:
         self.samples, self.settings, self.seed = samples, settings, seed
         self.stated = settings.official is not False and not settings.by_tile
@@ -119,13 +130,19 @@ class _Pool:
         self.members: dict[str, list[Sample]] = defaultdict(list)
         for sample, group in zip(samples, self.groups, strict=True):
             self.members[group].append(sample)
-        self.seen = {g for g, met in zip(self.groups, seen.among(samples), strict=True) if met}
+        self.seen, self.met = (
+            set(compress(self.groups, own.among(samples))) for own in (seen, met)
+        )
+        self.met -= self.seen
+        self.withheld = set() if settings.allow_pretrained else self.met
         # Beside samples that have ids, those without could leak, so they are only ever trained on.
         identified = not settings.by_tile and any(sample.ids for sample in samples)
         self.free = {
             group: members
             for group, members in self.members.items()
-            if group not in self.seen and (not identified or any(s.ids for s in members))
+            if group not in self.seen
+            and group not in self.withheld
+            and (not identified or any(s.ids for s in members))
         }
 
     def held_out(self) -> Split:
@@ -202,7 +219,12 @@ class _Pool:
 
     def _dealt(self, sides: dict[str, Side], shares: dict[Side, float]) -> dict[str, Side]:
         free = {g: members for g, members in self.free.items() if sides.get(g, "train") == "train"}
-        return deal(free, {"train": 1 - sum(shares.values()), **shares}, self.seed, complete="test")
+        if free and self.withheld:
+            # The shares are of all groups, and only the few that pretraining left can fill them.
+            more = min(1 + len(self.withheld) / len(free), 1 / (sum(shares.values()) or 1))
+            shares = {side: share * more for side, share in shares.items()}
+        rest = round(1 - sum(shares.values()), 12) if self.withheld else 1 - sum(shares.values())
+        return deal(free, {"train": rest, **shares}, self.seed, complete="test" if rest else None)
 
     def _split(self, sides: dict[str, Side], how: str, without: Any = ()) -> Split:
         parts: dict[Side, list[Sample]] = {side: [] for side in SIDES}
@@ -212,6 +234,11 @@ class _Pool:
         kept = LEAKING if self.settings.by_tile else grouping(self.samples)
         if self.seen:
             how += f"; {count(len(self.seen), 'group')} known to the starting model only train"
+        if self.withheld:
+            how += f"; {count(len(self.met), 'group')} from the encoder's pretraining only train"
+        elif self.met:
+            how += f"; LEAK: {count(len(self.met), 'group')} from the encoder's pretraining may be "
+            how += "scored, so the figures are not independent"
         return Split(parts["train"], parts["validation"], parts["test"], f"{how}; {kept}")
 
     def _refuse_seen(self, scored: Sequence[str]) -> None:
@@ -220,8 +247,15 @@ class _Pool:
                 f"{self.members[leaked[0]][0].origin}: {leaked[0]} would be scored, and the "
                 "starting model learnt from it. --split 80:20 keeps all that it knows for training."
             )
+        if leaked := [group for group in scored if group in self.withheld]:
+            raise LeakError(
+                f"{self.members[leaked[0]][0].origin}: {leaked[0]} would be scored, and the "
+                f"encoder was pretrained on it. --split 80:20 only trains on such. {PRETRAINED}"
+            )
 
     def _too_few(self, job: str) -> TableError:
         known = f", beside {len(self.seen)} that the starting model knows" * bool(self.seen)
         found = f"{count(len(self.free), 'group')}{known}"
-        return TableError(f"There are too few patients or slides to {job}: {found}.")
+        if self.withheld:
+            found += f", beside {len(self.met)} that the encoder was pretrained on. {PRETRAINED}"
+        return TableError(f"There are too few patients or slides to {job}: {found.rstrip('.')}.")

@@ -1,6 +1,6 @@
 """Class probabilities for the tiles of a manifest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -74,25 +74,42 @@ def classify_samples(
     images: Images | None = None,
 ) -> Predictions:
     """An image's probabilities are the mean over the windows that cover it."""
-    images, failures = images or Images(classifier.network), {}
-    stains, loaded = images.fit_stains(samples), images.stream(samples)
+    images, classes = images or Images(classifier.network), classifier.classes
+    means, failures = window_means(
+        samples, images, classifier, classifier.batch_size, len(classes), progress
+    )
+    return Predictions(samples, classes, means / means.sum(axis=1)[:, None], failures)
+
+
+def window_means(
+    samples: Sequence[Sample],
+    images: Images,
+    network: Callable[[Sequence[Rgb], Sequence[Floats | None]], Floats],
+    batch_size: int,
+    width: int,
+    progress: Progress = silent,
+    dtype: type = np.float64,
+) -> tuple[Floats, dict[int, str]]:
+    """Each sample's mean output, or NaN and the cause where it cannot be read."""
+    failures, stains, loaded = {}, images.fit_stains(samples), images.stream(samples)
 
     def windows() -> Iterator[tuple[int, Rgb]]:
         for done, (index, found) in enumerate(loaded, 1):
             if isinstance(found, SlideError):
                 failures[index] = str(found)
             else:
-                yield from ((index, w) for w in covering_windows(found, classifier.network))
+                yield from ((index, w) for w in covering_windows(found, images.network))
             progress("Classifying", done, len(samples))
 
-    sums, stream = np.zeros((len(samples), len(classifier.classes))), windows()
-    while batch := list(islice(stream, classifier.batch_size)):
+    sums: Floats = np.zeros((len(samples), width), dtype)
+    counts, stream = np.zeros(len(samples)), windows()
+    while batch := list(islice(stream, batch_size)):
         owners, pixels = zip(*batch, strict=True)
-        found = classifier(pixels, [stains[owner] if stains else None for owner in owners])
+        found = network(pixels, [stains[owner] if stains else None for owner in owners])
         np.add.at(sums, list(owners), found)
-    sums[list(failures)] = np.nan
-    probabilities = sums / sums.sum(axis=1)[:, None]
-    return Predictions(samples, classifier.classes, probabilities, dict(sorted(failures.items())))
+        np.add.at(counts, list(owners), 1)
+    sums /= np.where(counts, counts, np.nan)[:, None]
+    return sums, dict(sorted(failures.items()))
 
 
 def covering_windows(image: Rgb, network: Network) -> Iterator[Rgb]:

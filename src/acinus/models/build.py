@@ -78,6 +78,11 @@ def _parts(sources: Sequence[Source], named: Mapping[str, Source | None]) -> dic
         if getattr(model.card, part) is None:
             raise ModelError(f"{model.card.about.name} has no {part} part.")
     for model in map(load_model, [sources] if isinstance(sources, Source) else sources):
+        if model.card.encoder:
+            raise ModelError(
+                f"{model.card.about.name} is an encoder: leave it out, since every part that was "
+                "trained on it holds a copy."
+            )
         for part in (part for part in PARTS if getattr(model.card, part) and not named[part]):
             if (first := found.setdefault(part, model)).sha256 != model.sha256:
                 both = f"{first.card.about.name} and {model.card.about.name}"

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import model_validator
 
 from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart
-from acinus.models.features import UNSTATED, Embedding
+from acinus.models.features import UNSTATED, Embedding, Encoder
 from acinus.models.grader import GraderPart
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
 from acinus.records import Record
@@ -88,13 +88,15 @@ class Training(Record):
 
 
 class Card(Record):
-    format_version: int = 3
+    format_version: int = 4
     about: About
     licences: dict[str, str] = {}
     """Of all that went into the model, by source. `about` has the strictest."""
     patterns: PatternsPart | None = None
     grader: GraderPart | None = None
     cribriform: CribriformPart | None = None
+    encoder: Encoder | None = None
+    """What `train dino` gives. It grades nothing, and a part that is built on it holds a copy."""
     training: Training | None = None
     measurements: tuple[Measurement, ...] = ()
 
@@ -133,7 +135,10 @@ class Card(Record):
 
     @property
     def files(self) -> dict[str, str]:
-        return {file: sha256 for part in PARTS for file, sha256 in self.files_of(part).items()}
+        files = {file: sha256 for part in PARTS for file, sha256 in self.files_of(part).items()}
+        if self.encoder and self.encoder.file:
+            files[self.encoder.file] = self.encoder.weights_sha256
+        return files
 
     def settings_of(self, part: str) -> dict[str, Any]:
         settings = self.training.settings if self.training else {}

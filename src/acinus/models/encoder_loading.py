@@ -2,13 +2,17 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from acinus.errors import ModelError, UsageError
+from acinus.files import printable
 from acinus.models import hub
 from acinus.models.features import UNSTATED, Encoder, EncoderEntry, Pooling
+from acinus.nets.backbones import IMAGENET_MEAN, IMAGENET_STD
 from acinus.nets.encoder import PooledEncoder, from_folder, from_state_dict
+from acinus.nets.state_dicts import architecture_of, read_state
 from acinus.records import checked
 
 TABLE = Path(__file__).with_name("encoders.toml")
@@ -20,7 +24,7 @@ def named_encoders() -> dict[str, EncoderEntry]:
 
 
 def entry_named(name: str, weights: Path | None, pooling: Pooling | None) -> EncoderEntry:
-    """A name of the table, `timm:NAME`, `hf:ID`, or a folder as the hub holds it."""
+    """A name of the table, `timm:NAME`, `hf:ID`, a folder as the hub holds it, or a file."""
     table, (library, _, rest) = named_encoders(), name.partition(":")
     source, _, revision = rest.partition("@")
     if name.casefold() in table:
@@ -32,10 +36,12 @@ def entry_named(name: str, weights: Path | None, pooling: Pooling | None) -> Enc
         fields["revision"] = revision or None
     elif Path(name, "config.json").is_file():
         fields, weights = {"name": Path(name).resolve().name}, weights or Path(name)
+    elif Path(name).is_file() and not weights:
+        fields, weights = _of_checkpoint(Path(name)), Path(name)
     else:
         raise UsageError(
             f"The encoder {name} is not known. Use {', '.join(table)}, timm:NAME, hf:ID, a folder "
-            "of weights, or a model."
+            "of weights, a DINO checkpoint, or a run or model."
         )
     if weights and not weights.exists():
         raise UsageError(f"{weights} does not exist.")
@@ -79,6 +85,16 @@ def load_entry(entry: EncoderEntry, *, download: bool) -> tuple[Encoder, PooledE
     if entry.licence == UNSTATED:
         found["licence"] = hub.stated_licence(place) or UNSTATED
     return Encoder.model_validate(entry.model_dump() | found), network
+
+
+def _of_checkpoint(file: Path) -> dict[str, Any]:
+    """It is taken to be DINO's, whose input is scaled as ImageNet's."""
+    try:
+        architecture = architecture_of(read_state(file))
+    except Exception as error:  # the readers' errors share no base class
+        raise ModelError(f"The encoder {file} cannot be loaded: {error}.") from error
+    own = {"name": printable(file.stem), "architecture": architecture}
+    return own | {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
 
 
 def _timm_id(name: str) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from acinus.models.patterns_part import PatternsPart, Stain
+from acinus.models.patterns_part import Network, PatternsPart, Stain
 from acinus.records import Record, differences
 from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
 from acinus.units import Mpp
@@ -21,7 +21,7 @@ class EncoderEntry(Record):
     name: str
     hub_id: str | None = Field(default=None, pattern=r"^\w[\w.-]*/\w[\w.-]*$")
     revision: str | None = Field(default=None, pattern=r"^\w[\w.-]*$")
-    architecture: str | None = Field(default=None, pattern=r"^xcit_\w+$")
+    architecture: str | None = Field(default=None, pattern=r"^(xcit_|vit_|resnet)\w+$")
     """For weights that come as a bare state dict."""
     options: dict[Literal["swiglu", "init_values", "dynamic_img_size"], bool | float] = {}
     pooling: Pooling = "own"
@@ -40,11 +40,18 @@ class Encoder(EncoderEntry):
     width: int = Field(ge=1)
     weights_sha256: Sha256
     classifier: PatternsPart | None = None
-    """Where it is a model's tile classifier. Such an encoder is stored, and needs no PyTorch."""
+    """Where it is a model's tile classifier."""
+    network: Network | None = None
+    """Where `train dino` made it."""
+
+    @property
+    def shape(self) -> Network | None:
+        """Of an encoder that Acinus trained. Such a one is stored, and needs no PyTorch."""
+        return self.classifier.network if self.classifier else self.network
 
     @property
     def file(self) -> str | None:
-        return f"encoder-{self.weights_sha256[:12]}.onnx" if self.classifier else None
+        return f"encoder-{self.weights_sha256[:12]}.onnx" if self.shape else None
 
 
 class Embedding(Record):
@@ -97,5 +104,5 @@ def mismatch(wanted: FeatureKind, found: FeatureKind) -> str | None:
 def _identity(kind: FeatureKind) -> dict[str, Any]:
     if isinstance(kind, ForeignFeatures):
         return kind.model_dump()
-    unsaid = {"name", "hub_id", "revision", "licence", "folder", "classifier"}
+    unsaid = {"name", "hub_id", "revision", "licence", "folder", "classifier", "network"}
     return kind.model_dump(exclude={"encoder": unsaid})

@@ -42,6 +42,11 @@ class Model:
 
     @property
     def patterns(self) -> PatternsPart:
+        if self.card.encoder:
+            raise ModelError(
+                f"{self.card.about.name} is an encoder, and classifies nothing: name it as "
+                "--encoder of embed or probe, or as --backbone of train tiles."
+            )
         if self.card.patterns is None:
             raise ModelError(f"The model {self.card.about.name} has no pattern part.")
         return self.card.patterns

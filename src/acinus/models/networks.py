@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import onnx
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from acinus.errors import ModelError
 from acinus.models.card import Card
@@ -13,20 +13,22 @@ from acinus.models.grader import GROUPS, Aggregator, Loss
 from acinus.models.patterns_part import PATTERNS_FILE, Network, PatternsPart
 from acinus.models.weights import export_network, load_weights, refilled
 from acinus.nets.abmil import GatedAttention
-from acinus.nets.backbones import Probabilities
+from acinus.nets.backbones import Pretrained
 from acinus.nets.feature_heads import BagGrader, CribriformMlp
-from acinus.nets.tile_classifier import TileClassifier
+from acinus.nets.pixels import Probabilities
+from acinus.nets.tile_classifier import Features, TileClassifier, TileEncoder
 from acinus.nets.transmil import TransMil
 from acinus.nets.unet import UNet
 
 PatternNetwork = TileClassifier | UNet
 
 
-def build_classifier(network: Network, classes: int, *, pretrained: bool = False) -> PatternNetwork:
-    shape = network.backbone, network.stages, network.window_px, network.normalise, classes
+def build_classifier(
+    network: Network, classes: int, *, pretrained: Pretrained = False
+) -> PatternNetwork:
     if network.decoder:
-        return UNet(*shape, network.decoder, pretrained=pretrained)
-    return TileClassifier(*shape, pretrained=pretrained)
+        return UNet(network, classes, network.decoder, pretrained)
+    return TileClassifier(network, classes, pretrained)
 
 
 def build_grader(features: int, settings: Aggregator, loss: Loss, dropout: float = 0) -> BagGrader:
@@ -40,11 +42,19 @@ def build_grader(features: int, settings: Aggregator, loss: Loss, dropout: float
 
 
 def export_classifier(classifier: PatternNetwork, network: Network) -> bytes:
+    return _export_pixel_reader(Probabilities(classifier), network)
+
+
+def export_encoder(encoder: TileEncoder, network: Network) -> bytes:
+    return _export_pixel_reader(Features(encoder), network)
+
+
+def _export_pixel_reader(module: nn.Module, network: Network) -> bytes:
     inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
     if network.stain != "none":
         inputs["stain"] = torch.eye(3).repeat(2, 1, 1)
     axes = [{0: "batch"}] * len(inputs)
-    return export_network(Probabilities(classifier), inputs, axes, network.backbone)
+    return export_network(module, inputs, axes, network.backbone)
 
 
 def export_grader(grader: BagGrader, settings: Aggregator, loss: Loss) -> bytes:
@@ -81,6 +91,10 @@ def load_classifier(weights: bytes, part: PatternsPart) -> PatternNetwork:
     return classifier
 
 
+def load_encoder(weights: bytes, network: Network) -> TileEncoder:
+    return load_weights(Features(TileEncoder(network)), weights).classifier
+
+
 def load_network(card: Card, file: str, weights: bytes) -> nn.Module:
     """One of a model's files, as runners see it."""
     if card.patterns and file == PATTERNS_FILE:
@@ -91,16 +105,6 @@ def load_network(card: Card, file: str, weights: bytes) -> nn.Module:
     if (part := card.cribriform) and file == CRIBRIFORM_FILE:
         return load_weights(CribriformMlp(part.embedding.width, part.hidden), weights)
     for encoder in (embedding.encoder for embedding in card.embeddings):
-        if encoder.classifier and file == encoder.file:
-            return StoredEncoder(weights, encoder.classifier)
+        if encoder.shape and file == encoder.file:
+            return Features(load_encoder(weights, encoder.shape))
     raise ModelError(f"The model has no part that is stored in {file}.")
-
-
-class StoredEncoder(nn.Module):
-    def __init__(self, weights: bytes, part: PatternsPart) -> None:
-        super().__init__()
-        self.classifier = load_classifier(weights, part)
-
-    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
-        assert isinstance(self.classifier, TileClassifier)
-        return {"features": self.classifier.features(tiles, stain).float()}

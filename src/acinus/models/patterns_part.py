@@ -33,9 +33,11 @@ class MinimumFocus(Record):
 
 
 class Network(Record):
-    """A tile classifier or a U-Net, and the scale and grid that it is run on."""
+    """A tile classifier, a U-Net or an encoder, and the scale and grid that it is run on."""
 
     backbone: str = Field(default="resnet18.a1_in1k", pattern=r"^[A-Za-z0-9_.]+$")
+    depth: int | None = Field(default=None, ge=1, le=64)
+    """The blocks of a ViT or an XCiT, in place of its own number."""
     stages: int | None = Field(default=None, ge=1, le=8)
     """Cut the backbone after this many stages; None keeps it whole."""
     decoder: tuple[Annotated[int, Field(ge=1, le=2048)], ...] | None = None
@@ -52,6 +54,9 @@ class Network(Record):
     stain: Stain = "none"
     normalise: Literal["backbone", "unit", "tile"] = "backbone"
     """As the backbone was trained; to between 0 and 1; or each tile to mean 0 and variance 1."""
+    haar_levels: int = Field(default=0, ge=0, le=3)
+    """Of a Haar transform before the backbone. Each halves the sides of what that reads."""
+    haar_bands: Literal["approximation", "all"] = "approximation"
 
     @property
     def halo_px(self) -> int:
@@ -71,6 +76,10 @@ class Network(Record):
     def _windows_leave_no_gaps(self) -> Self:
         if self.stride_px > self.window_px:
             raise ValueError("stride_px is larger than window_px, which would skip tissue")
+        if self.window_px % 2**self.haar_levels:
+            raise ValueError(f"window_px must be a multiple of {2**self.haar_levels} for Haar")
+        if self.haar_bands == "all" and not self.haar_levels:
+            raise ValueError("haar_bands needs haar_levels of 1 or more")
         if self.decoder and (self.window_px % 32 or self.stride_px % 32):
             raise ValueError("a U-Net's window_px and stride_px must be multiples of 32")
         return self

@@ -12,8 +12,8 @@ from acinus.models.features import Encoder
 from acinus.models.networks import load_network
 from acinus.models.patterns_part import Network
 from acinus.models.runner import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, Arrays, Runner
-from acinus.nets.backbones import PixelNetwork, Probabilities
 from acinus.nets.device import choose_device, fast_dtype
+from acinus.nets.pixels import PixelNetwork, Probabilities
 
 
 def torch_runner(network: Callable[..., Mapping[str, Tensor]], device: torch.device) -> Runner:

@@ -1,60 +1,57 @@
-"""What the networks that read pixels share: a timm backbone, and the scaling of its input."""
+"""Building a timm backbone: bare, with its published weights, or with weights that are given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from acinus.errors import ModelError
-from acinus.nets.stain import restain
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+COLOURS = 3
 
 
-class PixelNetwork(nn.Module):
-    """Takes (N, H, W, 3) bytes, and (N, 3, 3) stain matrices if it normalises the stain."""
+@dataclass(frozen=True)
+class Weights:
+    """A backbone's, without a classifier, and the input that they expect."""
 
-    mean: Tensor
-    std: Tensor
-
-    def __init__(
-        self, backbone: Any, mean: Sequence[float], std: Sequence[float], standardises: bool = False
-    ) -> None:
-        super().__init__()
-        self.backbone, self.standardises = backbone, standardises
-        self.register_buffer("mean", 255 * torch.tensor(mean))
-        self.register_buffer("std", 255 * torch.tensor(std))
-
-    def images(self, tiles: Tensor, stain: Tensor | None) -> Tensor:
-        """(N, 3, H, W), as the backbone wants them."""
-        pixels = tiles.float() if stain is None else restain(tiles.float(), stain)
-        images = (pixels - self.mean) / self.std
-        return (_standardised(images) if self.standardises else images).permute(0, 3, 1, 2)
+    state: Mapping[str, Tensor]
+    mean: Sequence[float] = IMAGENET_MEAN
+    std: Sequence[float] = IMAGENET_STD
+    channels: int = COLOURS
 
 
-class Probabilities(nn.Module):
-    """A classifier of tiles or of pixels, as runners see it."""
-
-    def __init__(self, classifier: PixelNetwork) -> None:
-        super().__init__()
-        self.classifier = classifier
-
-    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
-        return {"probabilities": self.classifier(tiles, stain).float().softmax(dim=1)}
+Pretrained: TypeAlias = bool | Weights
+"""True is the backbone's published weights, and False random ones."""
 
 
-def create_backbone(name: str, window_px: int, pretrained: bool, **options: Any) -> Any:
+def create_backbone(
+    name: str, input_px: int, pretrained: Pretrained, channels: int = COLOURS, **options: Any
+) -> Any:
     import timm  # 200 MB, which a grader that reads features does without
 
     if not timm.is_model(name):
         raise ModelError(f"timm has no backbone named {name!r}.")
+    given = pretrained if isinstance(pretrained, Weights) else None
     try:
-        return timm.create_model(name, pretrained, **size_option(name, window_px), **options)
+        options |= size_option(name, input_px)
+        if channels != COLOURS:
+            options["in_chans"] = channels
+        if given:
+            options["pretrained_cfg_overlay"] = _overlay(name, given)
+        backbone = timm.create_model(name, bool(pretrained), **options)
     except Exception as error:  # from timm, the hub client or its HTTP library
-        hint = " Its weights come from huggingface.co." if pretrained else ""
-        raise ModelError(f"The backbone {name} cannot be built ({error}).{hint}") from error
+        hint = " Its weights come from huggingface.co." * (pretrained is True)
+        cause = " ".join(str(error).split())[:300]
+        raise ModelError(f"The backbone {name} cannot be built ({cause}).{hint}") from error
+    for module in backbone.modules():
+        getattr(module, "pretrained_cfg", {}).pop("state_dict", None)
+    if pretrained and channels != (given.channels if given else COLOURS):
+        _read_colours_alone(backbone, channels)
+    return backbone
 
 
 def scaling_of(backbone: Any, normalise: str) -> tuple[Sequence[float], Sequence[float], bool]:
@@ -65,13 +62,13 @@ def scaling_of(backbone: Any, normalise: str) -> tuple[Sequence[float], Sequence
     return config.get("mean", IMAGENET_MEAN), config.get("std", IMAGENET_STD), False
 
 
-def size_option(backbone: str, window_px: int) -> dict[str, int]:
+def size_option(backbone: str, input_px: int) -> dict[str, int]:
     """A ViT is built for one size of input, and timm resamples its position embedding to it."""
     import timm
 
     config = timm.models.get_pretrained_cfg(backbone)
-    other = config and config.fixed_input_size and config.input_size[-1] != window_px
-    return {"img_size": window_px} if other else {}
+    other = config and config.fixed_input_size and config.input_size[-1] != input_px
+    return {"img_size": input_px} if other else {}
 
 
 def has_layer_norm(backbone: str) -> bool:
@@ -83,7 +80,32 @@ def has_layer_norm(backbone: str) -> bool:
     return False
 
 
-def _standardised(images: Tensor) -> Tensor:
-    """Over all of a tile's pixels and colours. The floor keeps glass from becoming noise."""
-    centred = images - images.mean(dim=(1, 2, 3), keepdim=True)
-    return centred / centred.square().mean(dim=(1, 2, 3), keepdim=True).sqrt().clamp(min=0.01)
+def options_taken(backbone: str, **options: Any) -> dict[str, Any]:
+    """Those that the architecture can be built with."""
+    import timm
+
+    taken = {}
+    for name, value in options.items():
+        with suppress(Exception), torch.device("meta"):
+            timm.create_model(backbone, **{name: value})
+            taken[name] = value
+    return taken
+
+
+def _overlay(name: str, given: Weights) -> dict[str, Any]:
+    """timm loads the weights as if they were the published ones, so it fits them to any size."""
+    import timm
+
+    size = timm.models.get_pretrained_cfg(name).input_size[1:]
+    own: dict[str, Any] = {"state_dict": dict(given.state), "mean": given.mean, "std": given.std}
+    own |= {"num_classes": 0, "label_offset": 0, "input_size": (given.channels, *size)}
+    return own | ({} if given.channels == COLOURS else {"first_conv": None})
+
+
+@torch.no_grad()
+def _read_colours_alone(backbone: nn.Module, channels: int) -> None:
+    """timm spreads the first layer over all channels. The further ones should start unread."""
+    first = next(m for m in backbone.modules() if getattr(m, "in_channels", None) == channels)
+    weight = first.get_parameter("weight")
+    weight[:, :COLOURS] *= channels / COLOURS
+    weight[:, COLOURS:] = 0

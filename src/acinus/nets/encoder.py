@@ -1,8 +1,6 @@
 """Frozen encoders from timm, transformers or a bare state dict, behind one interface."""
 
-import argparse
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +9,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from acinus.nets.backbones import (
-    IMAGENET_MEAN,
-    IMAGENET_STD,
-    PixelNetwork,
-    create_backbone,
-    scaling_of,
-    size_option,
-)
+from acinus.nets.backbones import Weights, create_backbone, scaling_of, size_option
+from acinus.nets.pixels import PixelNetwork
+from acinus.nets.state_dicts import read_state
 
 Scaling = tuple[Sequence[float], Sequence[float]]
 
@@ -77,18 +70,12 @@ def from_folder(
 
 
 def from_state_dict(file: Path, architecture: str, input_px: int) -> tuple[nn.Module, Scaling]:
-    """An XCiT's weights alone, or a DINO checkpoint's teacher. No pickled code is run."""
-    backbone = create_backbone(architecture, input_px, False, num_classes=0)
-    if file.suffix == ".safetensors":
-        state = timm.models.load_state_dict(file)
-    else:
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            state = torch.load(file, "cpu", weights_only=True)
-    state = state.get("teacher", state.get("state_dict", state))
-    state = {re.sub(r"^(module\.|backbone\.)+", "", name): own for name, own in state.items()}
-    state = timm.models.xcit.checkpoint_filter_fn(state, backbone)
-    backbone.load_state_dict({k: v for k, v in state.items() if not k.startswith("head.")})
-    return backbone, (IMAGENET_MEAN, IMAGENET_STD)
+    """A backbone's weights alone, or a DINO checkpoint's teacher."""
+    weights = Weights(read_state(file))
+    if not weights.state:
+        raise ValueError("it holds no weights")
+    backbone = create_backbone(architecture, input_px, weights, num_classes=0)
+    return backbone, (weights.mean, weights.std)
 
 
 def _from_transformers(

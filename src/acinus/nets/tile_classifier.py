@@ -1,38 +1,30 @@
-"""A tile classifier on any timm backbone, whole or cut after one of its stages."""
+"""A tile encoder or classifier on any timm backbone, whole or cut after one of its stages."""
+
+from typing import Any
 
 from torch import Tensor, nn
 
 from acinus.errors import ModelError
-from acinus.nets.backbones import PixelNetwork, create_backbone, scaling_of
+from acinus.nets.backbones import Pretrained
+from acinus.nets.pixels import Shape, ShapedNetwork
 
 
-class TileClassifier(PixelNetwork):
-    """Tiles -> (N, classes) logits."""
+class TileEncoder(ShapedNetwork):
+    """Tiles -> (N, width) features."""
 
-    def __init__(
-        self,
-        backbone: str,
-        stages: int | None,
-        window_px: int,
-        normalise: str,
-        classes: int,
-        *,
-        pretrained: bool = False,
-    ) -> None:
-        built = create_backbone(backbone, window_px, pretrained, num_classes=0)
-        super().__init__(built, *scaling_of(built, normalise))
-        self.stages = stages
+    def __init__(self, shape: Shape, pretrained: Pretrained = False, **options: Any) -> None:
+        super().__init__(shape, pretrained, num_classes=0, **options)
+        self.stages = stages = shape.stages
         if stages is None:
-            width = built.head_hidden_size
-        else:
-            try:
-                width = built.feature_info[stages]["num_chs"]
-                built.prune_intermediate_layers([stages], prune_norm=True)
-            except (AttributeError, IndexError) as error:
-                raise ModelError(f"{backbone} cannot be cut after stage {stages}.") from error
-        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(width, classes))
+            self.width: int = self.backbone.head_hidden_size
+            return
+        try:
+            self.width = self.backbone.feature_info[stages]["num_chs"]
+            self.backbone.prune_intermediate_layers([stages], prune_norm=True)
+        except (AttributeError, IndexError) as error:
+            raise ModelError(f"{shape.backbone} cannot be cut after stage {stages}.") from error
 
-    def features(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
+    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
         images = self.images(tiles, stain)
         if self.stages is None:
             return self.backbone(images)
@@ -41,5 +33,24 @@ class TileClassifier(PixelNetwork):
         )
         return features.mean(dim=(2, 3))
 
+
+class TileClassifier(TileEncoder):
+    """Tiles -> (N, classes) logits."""
+
+    def __init__(self, shape: Shape, classes: int, pretrained: Pretrained = False) -> None:
+        super().__init__(shape, pretrained)
+        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(self.width, classes))
+
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
-        return self.head(self.features(tiles, stain))
+        return self.head(super().forward(tiles, stain))
+
+
+class Features(nn.Module):
+    """An encoder as runners see it. Its tensors are named as a classifier's, whose file so fits."""
+
+    def __init__(self, encoder: TileEncoder) -> None:
+        super().__init__()
+        self.classifier = encoder
+
+    def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
+        return {"features": self.classifier(tiles, stain).float()}

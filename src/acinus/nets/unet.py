@@ -1,8 +1,9 @@
-"""U-Net on any convolutional timm backbone.
+"""U-Net on a timm backbone.
 
 Ronneberger et al., "U-Net: convolutional networks for biomedical image segmentation", 2015.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -10,35 +11,42 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from acinus.errors import ModelError
-from acinus.nets.backbones import PixelNetwork, create_backbone, scaling_of
+from acinus.nets.backbones import Pretrained
+from acinus.nets.pixels import Shape, ShapedNetwork
+
+TRANSFORMER_MAPS = 3
 
 
-class UNet(PixelNetwork):
+class UNet(ShapedNetwork):
     """Tiles -> (N, classes, h, w) logits.
 
     Each of the decoder's widths doubles the resolution, so fewer of them give a coarser map for
-    less work.
+    less work. A ViT or an XCiT has one resolution and so no skips: the decoder reads the tokens of
+    its last blocks.
     """
 
     def __init__(
-        self,
-        backbone: str,
-        stages: int | None,
-        window_px: int,
-        normalise: str,
-        classes: int,
-        decoder: Sequence[int],
-        *,
-        pretrained: bool = False,
+        self, shape: Shape, classes: int, decoder: Sequence[int], pretrained: Pretrained = False
     ) -> None:
-        cut = {} if stages is None else {"out_indices": tuple(range(stages + 1))}
-        built = create_backbone(backbone, window_px, pretrained, features_only=True, **cut)
-        super().__init__(built, *scaling_of(built, normalise))
-        *skips, width = built.feature_info.channels()
-        *finer, coarsest = built.feature_info.reduction()
+        cut: dict[str, object] = {}
+        if shape.stages is not None:
+            cut["out_indices"] = tuple(range(shape.stages + 1))
+        elif shape.depth:
+            cut["out_indices"] = min(shape.depth, TRANSFORMER_MAPS)
+        super().__init__(shape, pretrained, features_only=True, **cut)
+        *skips, width = self.backbone.feature_info.channels()
+        *finer, coarsest = self.backbone.feature_info.reduction()
         doubling = finer[::-1] == [coarsest >> step for step in range(1, len(finer) + 1)]
-        if not doubling or 2 ** len(decoder) > coarsest:
-            raise ModelError(f"{backbone} has no stages for a decoder of {len(decoder)} widths.")
+        self._flat = set(finer) <= {coarsest}
+        if self._flat:
+            width, skips = width + sum(skips), []
+        # Patches of 14 px are resampled to 16, so that the map's cells are whole pixels.
+        self._resampled = math.log2(coarsest) % 1 != 0
+        self._reduction = 2 ** round(math.log2(coarsest)) * self.haar.shrink
+        if not (doubling or self._flat) or 2 ** len(decoder) > self._reduction:
+            raise ModelError(
+                f"{shape.backbone} has no stages for a decoder of {len(decoder)} widths."
+            )
         self.blocks = nn.ModuleList()
         for out in decoder:
             joined = width + (skips.pop() if skips else 0)
@@ -48,6 +56,11 @@ class UNet(PixelNetwork):
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
         *skips, features = self.backbone(self.images(tiles, stain))
+        if self._flat:
+            features, skips = torch.cat([*skips, features], dim=1), []
+        if self._resampled:
+            size = [side // self._reduction for side in tiles.shape[1:3]]
+            features = interpolate(features, size, mode="bilinear")
         for block in self.blocks:
             features = interpolate(features, scale_factor=2.0)
             features = block(torch.cat([features, skips.pop()], dim=1) if skips else features)

@@ -14,6 +14,8 @@ from acinus.units import Bytes, Floats, Ints, Rgb
 _STAINS = np.vstack([TARGET_STAINS, np.cross(*TARGET_STAINS)])
 _STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
 _UNMIX = np.linalg.inv(_STAINS)
+STILL = Augmentation(turns=False, stain=0, zoom=0, degrade=0, edges=0)
+"""Only the place of the window within a larger image is drawn."""
 
 
 def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:

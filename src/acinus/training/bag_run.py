@@ -1,8 +1,9 @@
 """A run that trains a grader: its ensemble, then its calibration."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +26,13 @@ from acinus.models.features import Embedding
 from acinus.models.folder import Model, digest_of, save_model
 from acinus.models.grader import GROUPS, GraderPart
 from acinus.models.networks import export_grader
+from acinus.nets.feature_heads import BagGrader
 from acinus.progress import Progress
 from acinus.threads import in_order
 from acinus.training.bag_task import BagTask
 from acinus.training.encoders import kept_encoder
-from acinus.training.loop import fit
 from acinus.training.recipe import GraderRecipe
-from acinus.training.run import Control, Run
+from acinus.training.scored_run import Control, ScoredRun
 from acinus.training.setup import Setup
 from acinus.wording import count, some
 
@@ -39,7 +40,7 @@ GATE_PERCENTILE = 10
 RECALIBRATED_FOLDER = "recalibrated"
 
 
-class GraderRun(Run[GraderRecipe]):
+class GraderRun(ScoredRun[GraderRecipe]):
     UNIT, HOW = "bag", "each graded by the median of its probabilities"
     DEALT = "slides"
 
@@ -59,7 +60,7 @@ class GraderRun(Run[GraderRecipe]):
         if len({sample.grade_group for sample in self.design.final.train}) < 2:
             raise TableError("Training needs slides of two grade groups or more.")
 
-    def train(self, split: Split, folder: Path, progress: Progress) -> Model:
+    def train(self, split: Split, folder: Path, progress: Progress) -> Callable[[], Model]:
         plan, theirs = self.plan, self.parent and self.parent.card.grader
         part = GraderPart(
             features=self._bags.kind,
@@ -68,7 +69,7 @@ class GraderRun(Run[GraderRecipe]):
             gate=theirs.gate if theirs else self._gate(split.train),
             weights_sha256=("",) * plan.seeds,
         )
-        weights = {}
+        networks = []
         for member, file in enumerate(part.files):
             schedule = plan.schedule.model_copy(update={"seed": plan.schedule.seed + member})
             start = self.parent.weights(file) if self.parent else None
@@ -79,8 +80,15 @@ class GraderRun(Run[GraderRecipe]):
                 progress(stage, member * total + done, plan.seeds * total)
 
             place = folder / f"seed-{schedule.seed}" if member else folder
-            fit(task, schedule, place, self.settings, self.device, report)
-            weights[file] = export_grader(task.network, plan.aggregator, plan.loss)
+            self.fit(task, place, report, schedule)
+            networks.append(task.network.cpu())
+        return partial(self._stored, split, part, networks)
+
+    def _stored(self, split: Split, part: GraderPart, networks: Sequence[BagGrader]) -> Model:
+        weights = {
+            file: export_grader(network, part.aggregator, part.loss)
+            for file, network in zip(part.files, networks, strict=True)
+        }
         part = part.model_copy(update={"weights_sha256": tuple(map(digest_of, weights.values()))})
         model = self.model(split, weights | self._encoder_files, grader=part)
         limits = (*model.card.about.limits, *self._untaught(split, "The grader"))
@@ -135,7 +143,8 @@ class GraderRun(Run[GraderRecipe]):
         if not design.folds:
             return design
         settings = plan.split.model_copy(update={"folds": None, "test_share": 0.0})
-        final = design_splits(self.manifest.samples, settings, plan.schedule.seed, self.known).final
+        samples, seed = self.manifest.samples, plan.schedule.seed
+        final = design_splits(samples, settings, seed, self.known, self.met).final
         return replace(design, final=replace(final, method=design.final.method))
 
     def _gate(self, samples: Sequence[Sample]) -> float | None:

@@ -1,7 +1,7 @@
 """What the shared loop needs to train one member of a grader."""
 
-from collections.abc import Generator, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Generator, Iterator
+from itertools import chain
 
 import numpy as np
 import torch
@@ -17,8 +17,10 @@ from acinus.models.grader import Grader, GraderPart, Loss
 from acinus.models.networks import build_grader
 from acinus.models.torch_runner import torch_runner
 from acinus.models.weights import load_weights
+from acinus.nets.feature_heads import BagGrader
 from acinus.threads import in_order
 from acinus.training.recipe import GraderRecipe
+from acinus.training.step import Batch, Task
 from acinus.training.validation import validation_figures
 from acinus.units import Ints
 
@@ -26,8 +28,10 @@ FOCAL_GAMMA = 2
 STANDARDISING_BAGS, STANDARDISING_TILES = 200, 128
 
 
-class BagTask:
+class BagTask(Task):
     """A batch is several bags, each through the network by itself, with the gradients summed."""
+
+    network: BagGrader
 
     def __init__(
         self, bags: Bags, split: Split, recipe: GraderRecipe, part: GraderPart, start: bytes | None
@@ -35,7 +39,7 @@ class BagTask:
         """`part` has the settings and no weights yet. `start` are weights to go on from."""
         self._bags, self._recipe, self._part = bags, recipe, part
         self._train, self._validation = specimens(split.train), split.validation
-        self.steps_per_epoch = -(-len(self._train) // recipe.schedule.batch_size)
+        self.batches_per_epoch = -(-len(self._train) // recipe.schedule.batch_size)
         torch.manual_seed(recipe.schedule.seed)
         self.network = build_grader(part.features.width, part.aggregator, part.loss, recipe.dropout)
         if start:
@@ -47,9 +51,15 @@ class BagTask:
             sample.append(features[order[:: -(-len(order) // STANDARDISING_TILES)]])
         self.network.standardise.fit(torch.from_numpy(np.concatenate(sample)))
 
-    def batches(self, first_step: int) -> Generator[Sequence[Tensor], None, None]:
-        epoch, done = divmod(first_step, self.steps_per_epoch)
-        yield from in_order(self._batch, islice(self._draws(epoch), done, None))
+    def draws(self, rng: np.random.Generator, batches: int) -> list[Ints]:
+        """Rows of (bag, seed)."""
+        order = np.resize(rng.permutation(len(self._train)), max(len(self._train), batches))
+        return np.array_split(
+            np.column_stack([order, rng.integers(2**62, size=len(order))]), batches
+        )
+
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+        yield from in_order(self._batch, draws)
 
     def loss(self, *batch: Tensor) -> Tensor:
         groups, *inputs = batch
@@ -63,14 +73,6 @@ class BagTask:
         part, run = self._part, torch_runner(self.network, self.network.standardise.mean.device)
         found = grade_bags(Grader(part.aggregator, part.gate, [run]), self._bags, self._validation)
         return validation_figures(scored_bags(part, *found), "qwk")
-
-    def _draws(self, first_epoch: int) -> Iterator[Ints]:
-        """Each step's rows of (bag, seed)."""
-        schedule = self._recipe.schedule
-        for epoch in range(first_epoch, schedule.epochs):
-            rng, size = np.random.default_rng([schedule.seed, epoch]), len(self._train)
-            draws = np.column_stack([rng.permutation(size), rng.integers(2**62, size=size)])
-            yield from np.array_split(draws, self.steps_per_epoch)
 
     def _batch(self, draws: Ints) -> list[Tensor]:
         groups = torch.tensor([self._train[index][0].grade_group for index, _ in draws])

@@ -25,6 +25,7 @@ def train_cribriform(
     weights: str | Path | None = None,
     start_from: str | Path | Model | None = None,
     split: str | Path | None = None,
+    allow_pretrained: bool = False,
     epochs: int | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -40,6 +41,7 @@ def train_cribriform(
         "schedule.seed": seed,
         "encoder": encoder and str(encoder),
     }
+    options["split.allow_pretrained"] = allow_pretrained or None
     kind = CribriformRecipe
     setup = set_up(kind, out, recipe, start_from, split, options, settings, device, progress)
     from acinus.training.cribriform_run import CribriformRun
@@ -51,9 +53,14 @@ def train_cribriform(
         SICAP_TILES,
         weights=weights,
         part="cribriform",
-        device=device,
+        device=str(setup.team.device),
     )
     manifest, tiles = cribriform_tiles(
-        manifest, chosen.embedder.embedding, plan.min_share, class_map or {}, setup.out, progress
+        manifest,
+        chosen.embedder.embedding,
+        plan.min_share,
+        class_map or {},
+        setup.out,
+        setup.progress,
     )
     return CribriformRun(setup, settle(manifest, skip_faulty), tiles, chosen).complete()

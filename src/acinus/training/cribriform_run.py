@@ -2,11 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +33,12 @@ from acinus.models.weights import load_weights
 from acinus.nets.feature_heads import CribriformMlp
 from acinus.progress import Progress
 from acinus.training.encoders import Chosen
-from acinus.training.loop import fit
 from acinus.training.recipe import CribriformRecipe, Recipe
-from acinus.training.run import Control, Run
+from acinus.training.scored_run import Control, ScoredRun
 from acinus.training.setup import Setup
+from acinus.training.step import Batch, Task
 from acinus.training.validation import validation_figures
-from acinus.units import Floats, Mask
+from acinus.units import Floats, Ints, Mask
 
 THRESHOLDS = np.arange(1, 20) / 20
 SVM_CAUTION = "The SVM's probabilities are its squashed margins, and are not calibrated."
@@ -55,7 +54,9 @@ class Embedded:
         return np.array([sample.label == CRIBRIFORM for sample in self.samples], bool)
 
 
-class CribriformTask:
+class CribriformTask(Task):
+    network: CribriformMlp
+
     def __init__(
         self, train: Embedded, validation: Embedded, recipe: CribriformRecipe, start: bytes | None
     ) -> None:
@@ -66,16 +67,15 @@ class CribriformTask:
             load_weights(self.network, start)
         else:
             self.network.standardise.fit(self._features)
-        self._schedule, self._validation = recipe.schedule, validation
-        self.steps_per_epoch = -(-len(self._truth) // recipe.schedule.batch_size)
+        self._validation = validation
+        self.batches_per_epoch = -(-len(self._truth) // recipe.schedule.batch_size)
 
-    def batches(self, first_step: int) -> Generator[Sequence[Tensor], None, None]:
-        seed, size = self._schedule.seed, len(self._truth)
-        orders = (
-            np.random.default_rng([seed, n]).permutation(size) for n in range(self._schedule.epochs)
-        )
-        steps = (rows for order in orders for rows in np.array_split(order, self.steps_per_epoch))
-        for rows in islice(steps, first_step, None):
+    def draws(self, rng: np.random.Generator, batches: int) -> list[Ints]:
+        order = rng.permutation(len(self._truth))
+        return np.array_split(np.resize(order, max(len(order), batches)), batches)
+
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+        for rows in draws:
             yield self._features[rows], self._truth[rows].float()
 
     def loss(self, *batch: Tensor) -> Tensor:
@@ -89,8 +89,9 @@ class CribriformTask:
         return validation_figures(scored_chances(self._validation.samples, chances, 0.5), "auc")
 
 
-class CribriformRun(Run[CribriformRecipe]):
+class CribriformRun(ScoredRun[CribriformRecipe]):
     UNIT, HOW = "tile", "each whitened outside its pattern 4"
+    UNSHAPING = {"min_focus_mm2": True}
 
     def __init__(
         self,
@@ -108,12 +109,15 @@ class CribriformRun(Run[CribriformRecipe]):
                     f"a training side has only {', '.join(found)}."
                 )
 
-    def train(self, split: Split, folder: Path, progress: Progress) -> Model:
+    def train(self, split: Split, folder: Path, progress: Progress) -> Callable[[], Model]:
         start = self.parent.weights(CRIBRIFORM_FILE) if self.parent else None
         validation = self._embedded(split.validation)
         task = CribriformTask(self._embedded(split.train), validation, self.plan, start)
-        fit(task, self.plan.schedule, folder, self.settings, self.device, progress)
-        weights = export_cribriform(task.network)
+        self.fit(task, folder, progress)
+        return partial(self._stored, split, task.network, validation)
+
+    def _stored(self, split: Split, head: CribriformMlp, validation: Embedded) -> Model:
+        weights = export_cribriform(head)
         chances = cribriform_chances(onnx_runner(weights), validation.features)
         part = CribriformPart(
             embedding=self._embedding,
@@ -157,7 +161,7 @@ class CribriformRun(Run[CribriformRecipe]):
         """The encoder goes by its weights, since its name may be a path."""
         encoder = self._embedding.encoder
         own = {"encoder": encoder.name, "the encoder's weights": encoder.weights_sha256}
-        return plan.model_dump(mode="json", exclude={"about", "min_focus_mm2"}) | own
+        return super()._shaping(plan) | own
 
     def _by_svm(self, split: Split) -> Scored:
         from sklearn.svm import SVC

@@ -31,7 +31,7 @@ class Tiles(NamedTuple):
 class Chosen:
     embedder: Embedder
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """The weights, where the encoder is a model's tile classifier."""
+    """The weights, where the encoder is one that Acinus trained."""
     card: Card | None = None
     """That model's, which tells what the encoder has seen."""
     needs_scaling: bool = False
@@ -59,27 +59,28 @@ def choose_encoder(
 ) -> Chosen:
     """A model stands for the encoder and tiles of its `part`, or else for its tile classifier."""
     from acinus.models.encoder_loading import entry_named, load_entry
-    from acinus.models.networks import StoredEncoder
+    from acinus.models.networks import load_encoder
     from acinus.models.torch_runner import encoder_runner
     from acinus.nets.device import choose_device
+    from acinus.nets.tile_classifier import Features
 
     on, place = choose_device(device), Path(weights) if weights else None
     model, own = None, usual
     if isinstance(name, Model) or name in shipped_names() or Path(name, CARD_FILE).is_file():
         model = load_model(name)
         embedding = model.card.embedding_of(part) or next(iter(model.card.embeddings), None)
-        embedding, stored = (embedding, None) if embedding else _of_classifier(model)
+        embedding, stored = (embedding, None) if embedding else _of_network(model, usual)
         entry = embedding.encoder
-        if entry.classifier or model.card.embedding_of(part):
+        if entry.shape or model.card.embedding_of(part):
             own = Tiles(embedding.tile_px, embedding.mpp, embedding.stain)
-        if pooling or (place and entry.classifier):
+        if pooling or (place and entry.shape):
             raise UsageError(f"{model.card.about.name} settles its encoder's pooling and weights.")
-        if entry.classifier and entry.file:
+        if entry.shape and entry.file:
             if asked.stain and (asked.stain == "none") != (own.stain == "none"):
                 raise UsageError(f"{entry.name} was trained with stain normalisation: {own.stain}.")
             files = {entry.file: stored or model.weights(entry.file)}
             made = checked(Embedding, encoder=entry, **asked._replace(stain=None).before(own))
-            run = encoder_runner(StoredEncoder(files[entry.file], entry.classifier), on, half)
+            run = encoder_runner(Features(load_encoder(files[entry.file], entry.shape)), on, half)
             return Chosen(Embedder(made, *run), files, model.card)
         wanted = entry.model_copy(update={"folder": str(place.resolve())} if place else {})
     else:
@@ -107,8 +108,16 @@ def kept_encoder(
     )
 
 
+def _of_network(model: Model, usual: Tiles) -> tuple[Embedding, bytes | None]:
+    """A pretrained encoder that has no scale of its own takes the usual tiles."""
+    if not ((encoder := model.card.encoder) and (shape := encoder.network)):
+        return _of_classifier(model)
+    own = Tiles(shape.window_px if shape.mpp else None, shape.mpp, shape.stain)
+    return Embedding.model_validate({"encoder": encoder, **own.before(usual)}), None
+
+
 def _of_classifier(model: Model) -> tuple[Embedding, bytes]:
-    from acinus.models.networks import as_encoder, load_classifier
+    from acinus.models.networks import as_encoder, load_encoder
 
     part, about = model.card.patterns, model.card.about
     if part is None or part.network.decoder:
@@ -119,7 +128,7 @@ def _of_classifier(model: Model) -> tuple[Embedding, bytes]:
     encoder = Encoder(
         name=about.name,
         input_px=network.window_px,
-        width=next(load_classifier(weights, part).head.parameters()).shape[1],
+        width=load_encoder(weights, network).width,
         licence=about.licence,
         weights_sha256=digest_of(weights),
         classifier=part,

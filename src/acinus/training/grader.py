@@ -25,6 +25,7 @@ def train_grader(
     gate: bool | None = None,
     seeds: int | None = None,
     split: str | Path | None = None,
+    allow_pretrained: bool = False,
     epochs: int | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -40,6 +41,7 @@ def train_grader(
     """
     options = {"schedule.epochs": epochs, "schedule.seed": seed, "aggregator.kind": aggregator}
     options |= {"loss": loss, "gate": gate, "seeds": seeds}
+    options["split.allow_pretrained"] = allow_pretrained or None
     kind = GraderRecipe
     setup = set_up(kind, out, recipe, start_from, split, options, settings, device, progress)
     from acinus.training.bag_run import GraderRun
@@ -50,6 +52,6 @@ def train_grader(
         by_specimen=setup.plan.bags == "specimen",
         skip_faulty=skip_faulty,
         memory=int(memory_gb * 2**30),
-        progress=progress,
+        progress=setup.progress,
     )
     return GraderRun(setup, bags).complete()

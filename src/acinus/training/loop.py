@@ -1,99 +1,59 @@
-"""The training loop that every task shares."""
+"""The training loop that every task shares, in one process or in several."""
 
 import math
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from acinus.errors import TrainingError
 from acinus.models.folder import HISTORY_FILE
-from acinus.nets.device import fast_dtype
 from acinus.progress import Progress
 from acinus.tables import write_table
 from acinus.training.checkpoint import CHECKPOINT_FILE, Checkpoint
-from acinus.training.recipe import Schedule
+from acinus.training.schedule import Clock, Steps
+from acinus.training.step import Step, Task
+from acinus.training.team import Team
+from acinus.units import Ints
 
 CHECKPOINT_EVERY_S = 300
 SAVING_SHARE = 0.03
 """An epoch ends with a checkpoint unless those would take more than this share of the time."""
 UNREAD_LOSSES = 16
-MAX_GRADIENT_NORM = 3.0
 
 
-class Task(Protocol):
-    """What is particular to one kind of model."""
-
-    @property
-    def network(self) -> torch.nn.Module: ...
-
-    @property
-    def steps_per_epoch(self) -> int: ...
-
-    def batches(self, first_step: int) -> Generator[Sequence[Tensor], None, None]:
-        """The rest of the run. A batch depends only on the seed and the step."""
-
-    def loss(self, *batch: Tensor) -> Tensor: ...
-
-    def validate(self) -> dict[str, float | None]: ...
+def starting_clock(task: Task, schedule: Steps, team: Team) -> Clock:
+    batches = team.size * schedule.accumulation
+    return Clock(0, -(-task.batches_per_epoch // batches), batches)
 
 
-def rate_at(step: int, steps: int, schedule: Schedule) -> float:
-    warmup = round(steps * schedule.warmup_share)
-    if step < warmup:
-        return schedule.learning_rate * (step + 1) / warmup
-    return schedule.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-
-
-class Step:
-    """One step of the optimiser, for a task whose network is on the device."""
-
-    def __init__(self, task: Task, schedule: Schedule, device: torch.device) -> None:
-        self._task, self._device, self._parameters = task, device, list(task.network.parameters())
-        dtype = fast_dtype(device) if schedule.mixed_precision else torch.float32
-        self.precision = partial(torch.autocast, device.type, dtype, enabled=dtype != torch.float32)
-        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
-        # Biases and norms take no weight decay.
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self._parameters if p.ndim > 1]},
-            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        fused = device.type in ("cpu", "cuda")
-        self.optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
-
-    def __call__(self, batch: Sequence[Tensor], rate: float) -> Tensor:
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate
-        with self.precision():
-            loss = self._task.loss(*(t.to(self._device, non_blocking=True) for t in batch))
-        self.optimiser.zero_grad()
-        self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        return loss.detach()
+def own_draws(task: Task, schedule: Steps, team: Team, clock: Clock) -> Iterator[Ints]:
+    """This process's, for the rest of the run. They depend only on the seed and the step."""
+    for epoch in range(clock.epoch, schedule.epochs):
+        rng = np.random.default_rng([schedule.seed, epoch])
+        done = max(0, clock.step - epoch * clock.steps_per_epoch) * clock.batches
+        draws = task.draws(rng, clock.steps_per_epoch * clock.batches)
+        yield from islice(draws, done + team.rank, None, team.size)
 
 
 def fit(
-    task: Task,
-    schedule: Schedule,
-    run: Path,
-    settings: dict[str, Any],
-    device: torch.device,
-    progress: Progress,
+    task: Task, schedule: Steps, run: Path, settings: dict[str, Any], team: Team, progress: Progress
 ) -> None:
     """Train `task.network` in place, going on from the checkpoint in `run` if there is one."""
-    network = task.network.to(device)
-    step = Step(task, schedule, device)
+    network = task.network.to(team.device)
+    step = Step(task, schedule, team)
     checkpoint = Checkpoint(run / CHECKPOINT_FILE, settings, network, step.optimiser, step.scaler)
-    position, steps = checkpoint.resume(), schedule.epochs * task.steps_per_epoch
+    position = checkpoint.resume()
+    if len(set(team.gathered(position.step))) > 1:
+        raise TrainingError(f"The processes see different checkpoints in {run}.")
+    team.follow(list(network.state_dict().values()))
+    clock = starting_clock(task, schedule, team)._replace(step=position.step)
     losses: list[Tensor] = []
     saved_at, saving_s = time.monotonic(), 0.0
 
@@ -110,30 +70,34 @@ def fit(
 
     def save_if_older_than(seconds: float) -> None:
         nonlocal saved_at, saving_s
-        if (start := time.monotonic()) - saved_at >= seconds:
+        if team.leads and (start := time.monotonic()) - saved_at >= seconds:
             note_losses()
             checkpoint.save(position)
             saved_at = time.monotonic()
             saving_s = saved_at - start
 
-    with closing(task.batches(position.step)) as batches:
+    task.review(position.history, clock)
+    with closing(task.batches(own_draws(task, schedule, team, clock))) as batches:
         for epoch in range(len(position.history) + 1, schedule.epochs + 1):
             network.train()
-            for batch in islice(batches, epoch * task.steps_per_epoch - position.step):
-                # Seeding each step lets a resumed run repeat an unbroken one's dropout.
-                torch.manual_seed(schedule.seed * 1_000_003 + position.step)
-                losses.append(step(batch, rate_at(position.step, steps, schedule)))
+            while position.step < epoch * clock.steps_per_epoch:
+                losses.append(step(batches, clock._replace(step=position.step)))
                 position.step += 1
                 if len(losses) >= UNREAD_LOSSES:
                     note_losses()
                 save_if_older_than(CHECKPOINT_EVERY_S)
-                progress("Training", position.step, steps)
+                progress("Training", position.step, schedule.epochs * clock.steps_per_epoch)
 
             note_losses()
             network.eval()
-            mean_loss, position.epoch_loss = position.epoch_loss / task.steps_per_epoch, 0.0
+            mean_loss, position.epoch_loss = position.epoch_loss / clock.steps_per_epoch, 0.0
             with step.precision():
-                position.history.append({"epoch": epoch, "loss": mean_loss, **task.validate()})
-            write_table(run / HISTORY_FILE, list(position.history[-1]), position.history)
+                figures = task.tallies() | (task.validate() if team.leads else {})
+            position.history.append({"epoch": epoch, "loss": mean_loss, **figures})
+            if team.leads:
+                columns = dict.fromkeys(name for row in position.history for name in row)
+                write_table(run / HISTORY_FILE, list(columns), position.history)
             save_if_older_than(saving_s / SAVING_SHARE if epoch < schedule.epochs else 0)
+            team.wait()
+            task.review(position.history, clock)
     network.eval()

@@ -1,9 +1,9 @@
 """A run that trains a U-Net."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from acinus.datasets.manifest import Sample
 from acinus.datasets.splits import Split
@@ -13,17 +13,17 @@ from acinus.evaluation.scored import Scored
 from acinus.models.folder import Model
 from acinus.progress import Progress
 from acinus.training.focus import GradedSlide
-from acinus.training.loop import fit
 from acinus.training.mask_data import MaskData
 from acinus.training.mask_task import MaskTask, class_areas
 from acinus.training.pattern_run import PatternRun
-from acinus.training.recipe import Recipe, SegmenterRecipe
-from acinus.training.run import Control
+from acinus.training.recipe import SegmenterRecipe
+from acinus.training.scored_run import Control
 from acinus.training.setup import Setup
 
 
 class SegmenterRun(PatternRun[SegmenterRecipe]):
     UNIT, HOW = "sample", "with their known pixels pooled"
+    UNSHAPING = {"network": set()}  # its stride decides which tiles are cut
 
     def __init__(
         self, setup: Setup[SegmenterRecipe], data: MaskData, focus_slides: Sequence[GradedSlide]
@@ -36,10 +36,10 @@ class SegmenterRun(PatternRun[SegmenterRecipe]):
                 "--map."
             )
 
-    def train(self, split: Split, folder: Path, progress: Progress) -> Model:
-        task = MaskTask(self._data, split, self.plan, self.parent)
-        fit(task, self.plan.schedule, folder, self.settings, self.device, progress)
-        return self.stored(split, task.network)
+    def train(self, split: Split, folder: Path, progress: Progress) -> Callable[[], Model]:
+        task = MaskTask(self._data, split, self.plan, self.parent, self.start)
+        self.fit(task, folder, progress)
+        return partial(self.stored, split, task.network)
 
     def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
         data, classes = self._data, shared_classes(set(self.classes), model.patterns.classes)
@@ -68,9 +68,6 @@ class SegmenterRun(PatternRun[SegmenterRecipe]):
             for fold, split in self.design.folds.items()
             for name in self._lacking(split)
         ]
-
-    def _shaping(self, plan: Recipe) -> dict[str, Any]:
-        return plan.model_dump(mode="json", exclude={"about"})
 
     def _lacking(self, split: Split) -> list[str]:
         areas = class_areas(self._data.tiles_of(split.train), self.classes).sum(axis=0)

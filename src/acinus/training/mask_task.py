@@ -1,6 +1,6 @@
 """What the shared loop needs to train a U-Net: quota sampling, and the loss."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -12,12 +12,15 @@ from acinus.datasets.pixel_labels import MaskTile, codes_of
 from acinus.datasets.splits import Split
 from acinus.evaluation.mask_scores import scored_masks
 from acinus.models.folder import Model
+from acinus.models.networks import PatternNetwork
 from acinus.models.torch_runner import live_classifier
 from acinus.training.augment import augment_pair
+from acinus.training.backbone_start import Start
 from acinus.training.mask_data import MaskData
 from acinus.training.pattern_start import starting_network
 from acinus.training.pixel_batches import PixelBatches
 from acinus.training.recipe import SegmenterRecipe
+from acinus.training.step import Batch, Task
 from acinus.training.validation import validation_figures
 from acinus.units import Floats, Ints, Rgb
 
@@ -46,7 +49,8 @@ class MaskBatches(PixelBatches):
         recipe: SegmenterRecipe,
     ) -> None:
         windows = round(sum(max(1, tile.windows) for tile in tiles))
-        super().__init__([tile.sample for tile in tiles], images, recipe, windows)
+        super().__init__(images, recipe, windows, images.fit_stains([t.sample for t in tiles]))
+        self._augmentation = recipe.augmentation
         self._tiles, self._classes, self._areas = tiles, classes, class_areas(tiles, classes)
         present, batch = np.flatnonzero(self._areas.any(axis=0)), recipe.schedule.batch_size
         slots = np.tile(present, int(np.ceil(recipe.quota * batch)))
@@ -74,22 +78,32 @@ class MaskBatches(PixelBatches):
             and (own := np.flatnonzero(labels == wanted)).size
         ):
             aim = np.array(np.unravel_index(rng.choice(own), labels.shape))
-        view, labels = augment_pair(image, labels, size, self._recipe.augmentation, rng, aim)
+        view, labels = augment_pair(image, labels, size, self._augmentation, rng, aim)
         return labels, view
 
 
-class MaskTask:
+class MaskTask(Task):
+    network: PatternNetwork
+
     def __init__(
-        self, data: MaskData, split: Split, recipe: SegmenterRecipe, parent: Model | None = None
+        self,
+        data: MaskData,
+        split: Split,
+        recipe: SegmenterRecipe,
+        parent: Model | None = None,
+        start: Start | None = None,
     ) -> None:
-        self.network = starting_network(recipe.network, data.classes, recipe, parent)
+        self.network = starting_network(recipe.network, data.classes, recipe, parent, start)
         self._batches = MaskBatches(data.tiles_of(split.train), data.classes, data.images, recipe)
-        self.steps_per_epoch = self._batches.steps_per_epoch
+        self.batches_per_epoch = self._batches.per_epoch
         step = -(-len(data.tiles_of(split.validation)) // MAX_VALIDATION_TILES)
         self._data, self._validation = data, split.validation[:: step or 1]
 
-    def batches(self, first_step: int) -> Generator[Sequence[Tensor], None, None]:
-        yield from self._batches.stream(first_step, self.network.mean.device)
+    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
+        return self._batches.draws(rng, batches)
+
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+        yield from self._batches.stream(draws, self.network.mean.device)
 
     def loss(self, *batch: Tensor) -> Tensor:
         labels, *inputs = batch

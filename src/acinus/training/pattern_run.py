@@ -19,14 +19,14 @@ from acinus.models.patterns_part import PATTERNS_FILE, Network, PatternsPart
 from acinus.training.focus import GradedSlide, fit_minimum_focus
 from acinus.training.pattern_start import try_out
 from acinus.training.recipe import PixelRecipe
-from acinus.training.run import Run
+from acinus.training.scored_run import ScoredRun
 from acinus.training.setup import Setup
 
 _KNOWN_TO_STORE = ("resnet", "vit_base_patch16_224")
 P = TypeVar("P", bound=PixelRecipe)
 
 
-class PatternRun(Run[P]):
+class PatternRun(ScoredRun[P]):
     def __init__(
         self,
         setup: Setup[P],

@@ -8,16 +8,25 @@ from acinus.errors import ModelError
 from acinus.models.folder import Model
 from acinus.models.networks import PatternNetwork, build_classifier, load_classifier
 from acinus.models.patterns_part import PATTERNS_FILE, Network
+from acinus.nets.pixels import ShapedNetwork
+from acinus.training.backbone_start import Start
 from acinus.training.recipe import PixelRecipe
 
 
 def starting_network(
-    settings: Network, classes: Sequence[str], recipe: PixelRecipe, parent: Model | None
+    settings: Network,
+    classes: Sequence[str],
+    recipe: PixelRecipe,
+    parent: Model | None,
+    start: Start | None = None,
 ) -> PatternNetwork:
     torch.manual_seed(recipe.schedule.seed)
-    network = build_classifier(settings, len(classes), pretrained=recipe.pretrained and not parent)
+    pretrained = start.weights if start else recipe.pretrained and not parent
+    network = build_classifier(settings, len(classes), pretrained=pretrained)
     if parent:
         _start_from(parent, network, classes)
+    if recipe.frozen:
+        network.freeze_backbone()
     try_out(network, settings)
     return network
 
@@ -35,12 +44,12 @@ def _start_from(parent: Model, network: PatternNetwork, classes: Sequence[str]) 
 
 
 @torch.no_grad()
-def try_out(network: PatternNetwork, settings: Network) -> None:
+def try_out(network: ShapedNetwork, settings: Network) -> None:
     side = settings.window_px
     try:
         network.eval()(torch.zeros(1, side, side, 3, dtype=torch.uint8))
     except Exception as error:  # timm's models check their input in many ways
-        usual = network.backbone.pretrained_cfg["input_size"][-1]
+        usual = network.backbone.pretrained_cfg["input_size"][-1] * network.haar.shrink
         raise ModelError(
             f"{settings.backbone} cannot take windows of {side} px ({error}). It was made "
             f"for {usual}: try --set network.window_px={usual}."

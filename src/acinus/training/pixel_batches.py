@@ -14,16 +14,15 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from acinus.datasets.images import Images
-from acinus.datasets.manifest import Sample
 from acinus.threads import THREADS
-from acinus.training.recipe import PixelRecipe
-from acinus.units import Ints, Rgb
+from acinus.training.recipe import NetworkRecipe
+from acinus.units import Floats, Ints, Rgb
 
 MAX_WORKERS = 12
 BURST_PIXELS = 2**22
 
 
-def burst_size(recipe: PixelRecipe) -> int:
+def burst_size(recipe: NetworkRecipe) -> int:
     """How many batches a CPU makes at once."""
     return max(1, BURST_PIXELS // recipe.schedule.batch_size // recipe.network.window_px**2)
 
@@ -32,22 +31,26 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
     """Indexed by rows of (sample, ..., seed), so that a batch is the same in whichever process."""
 
     def __init__(
-        self, samples: Sequence[Sample], images: Images, recipe: PixelRecipe, epoch_size: int
+        self,
+        images: Images,
+        recipe: NetworkRecipe,
+        epoch_size: int,
+        stains: Sequence[Floats] | None,
     ) -> None:
-        self.steps_per_epoch = -(-epoch_size // recipe.schedule.batch_size)
-        self._samples, self._images, self._recipe = samples, images, recipe
-        stains = images.fit_stains(samples)
+        self.per_epoch = -(-epoch_size // recipe.schedule.batch_size)
+        self._images, self._recipe = images, recipe
         self._stains = None if stains is None else np.array(stains)
 
     def __getitem__(self, draws: Ints) -> list[Tensor]:
         return self._batch(draws, map(self._view, draws))
 
-    def stream(self, first_step: int, device: torch.device) -> Iterator[list[Tensor]]:
-        """The rest of the run."""
-        draws = islice(
-            self._draws(first_step // self.steps_per_epoch), first_step % self.steps_per_epoch, None
-        )
-        workers = min(MAX_WORKERS, (os.cpu_count() or 1) - 1)
+    def draws(self, rng: Generator, batches: int) -> Ints:
+        shape = batches, self._recipe.schedule.batch_size
+        return np.stack([*self._choose(rng, shape), rng.integers(2**62, size=shape)], axis=2)
+
+    def stream(self, draws: Iterator[Ints], device: torch.device) -> Iterator[list[Tensor]]:
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = max(0, min(MAX_WORKERS, cores - 1))
         if device.type == "cuda" and workers:
             yield from DataLoader(
                 self,
@@ -72,21 +75,16 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
         """An epoch's samples as steps × batch, and whatever else a view needs to know."""
 
     @abstractmethod
-    def _view(self, draw: Ints) -> tuple[Ints, Rgb]:
+    def _view(self, draw: Ints) -> tuple[Ints | Floats, Rgb]:
         """The target and the pixels."""
 
-    def _draws(self, first_epoch: int) -> Iterator[Ints]:
-        schedule = self._recipe.schedule
-        shape = self.steps_per_epoch, schedule.batch_size
-        for epoch in range(first_epoch, schedule.epochs):
-            rng = np.random.default_rng([schedule.seed, epoch])
-            yield from np.stack(
-                [*self._choose(rng, shape), rng.integers(2**62, size=shape)], axis=2
-            )
+    def _owners(self, indices: Ints) -> Ints:
+        """The rows of these samples' stains."""
+        return indices
 
-    def _batch(self, draws: Ints, views: Iterable[tuple[Ints, Rgb]]) -> list[Tensor]:
+    def _batch(self, draws: Ints, views: Iterable[tuple[Ints | Floats, Rgb]]) -> list[Tensor]:
         """Targets, pixels and, under Macenko, stain matrices."""
-        stains = [] if self._stains is None else [self._stains[draws[:, 0]]]
+        stains = [] if self._stains is None else [self._stains[self._owners(draws[:, 0])]]
         return list(map(torch.from_numpy, [*map(np.stack, zip(*views, strict=True)), *stains]))
 
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from acinus.datasets.splits import named_split
 from acinus.errors import ModelError, UsageError
 from acinus.models.card import About
 from acinus.models.folder import Model
 from acinus.training.recipe import (
-    DEFAULT_RECIPE,
     Fields,
+    NetworkRecipe,
     PixelRecipe,
     R,
     checked,
     overlaid,
     read_recipe,
 )
+
+if TYPE_CHECKING:
+    from acinus.training.backbone_start import Start
 
 ADAPTING_EPOCHS = 20
 ADAPTING_RATE_SHARE = 0.2
@@ -33,36 +36,65 @@ def plan_run(
     backbone: str | None = None,
     split: str | None = None,
     changes: Mapping[str, Any] | None = None,
+    start: "Start | None" = None,
 ) -> R:
     """`changes` are settings by their dotted names, and have the last word."""
+    if parent and start:
+        raise UsageError("--from keeps a model's own backbone, so it goes without --backbone.")
+    if parent and parent.card.encoder and kind.PART != "encoder":
+        option = "--backbone" if kind.PART == "patterns" else "the --encoder of the features"
+        raise ModelError(f"{parent.card.about.name} is an encoder: name it as {option}.")
     if parent and getattr(parent.card, kind.PART) is None:
         raise ModelError(f"The model {parent.card.about.name} has no {kind.PART} part to adapt.")
     kept = kind.kept_from(parent.card) if parent else {}
     if parent and not recipe:
         fields = _inherited(kind, parent, kept)
     else:
-        fields = read_recipe(recipe or DEFAULT_RECIPE, kind.FOLDER)
+        fields = read_recipe(recipe or kind.DEFAULT, kind.FOLDER)
     options = {
         f"split.{name}": value for name, value in (named_split(split) if split else {}).items()
     }
-    if backbone and isinstance(plan := checked(kind, fields, recipe), PixelRecipe):
-        options |= _with_backbone(plan, backbone)
+    if backbone and isinstance(plan := checked(kind, fields, recipe), NetworkRecipe):
+        options |= _with_backbone(plan, backbone, start, bool((changes or {}).get("frozen")))
     fields = overlaid(fields, options | dict(changes or {}))
+    if start:
+        fields = _on_encoder(fields, start, changes or {})
     if parent:
         fields = _adapting(kind, fields, parent, kept, recipe)
     return checked(kind, fields, recipe)
 
 
-def _with_backbone(plan: PixelRecipe, backbone: str) -> dict[str, Any]:
+def _with_backbone(
+    plan: NetworkRecipe, backbone: str, start: "Start | None", frozen: bool
+) -> dict[str, Any]:
     from acinus.nets.backbones import has_layer_norm
 
-    backbone = backbone.removeprefix("timm/").removeprefix("timm:")
-    if backbone == plan.network.backbone:
+    name = (
+        start.fixed["backbone"] if start else backbone.removeprefix("timm/").removeprefix("timm:")
+    )
+    if name == plan.network.backbone and not start:
         return {}
-    options: dict[str, Any] = {"network.backbone": backbone, "network.stages": None}
-    if plan.pretrained and has_layer_norm(backbone):
+    options = {"network.backbone": name, "network.stages": None, "network.depth": None}
+    tuned = isinstance(plan, PixelRecipe) and not (plan.frozen or frozen)
+    if tuned and (plan.pretrained or start) and has_layer_norm(name):
         options["schedule.learning_rate"] = min(plan.schedule.learning_rate, LAYER_NORM_RATE)
     return options
+
+
+def _on_encoder(fields: Fields, start: "Start", changes: Mapping[str, Any]) -> Fields:
+    """The scale and the window are the encoder's, unless they are stated."""
+    for name, value in start.fixed.items():
+        if (stated := changes.get(f"network.{name}", value)) != value:
+            raise UsageError(f"network.{name} is {stated}, and {start.encoder.name} has {value}.")
+    side = start.encoder.input_px
+    grid = {"window_px": side, "stride_px": side * 7 // 8}
+    network = {"mpp": start.mpp} | ({} if "window_px" in fields["network"] else grid)
+    fields = fields | {"network": network | fields["network"] | dict(start.fixed)}
+    if not start.model or not isinstance(about := fields.get("about", {}), dict):
+        return fields
+    theirs = start.model.card.about
+    credits = tuple(dict.fromkeys((*about.get("credits", ()), *theirs.credits)))
+    return overlaid(fields, {"about.credits": credits})
 
 
 def _inherited(kind: type[R], parent: Model, kept: Fields) -> Fields:

@@ -3,9 +3,9 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from acinus.datasets.slide_labels import Tiling
 from acinus.datasets.splits import SplitSettings
@@ -17,22 +17,10 @@ from acinus.models.grader import Aggregator, Loss
 from acinus.models.patterns_part import Network
 from acinus.records import Record, explain
 from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
+from acinus.training.schedule import DinoSchedule, Schedule, Steps
 
 RECIPES = Path(__file__).with_name("recipes")
-DEFAULT_RECIPE = "default"
 Fields: TypeAlias = dict[str, Any]
-
-
-class Schedule(Record):
-    """AdamW, with a linear warm-up and a cosine decay."""
-
-    epochs: int = Field(default=40, ge=1)
-    batch_size: int = Field(default=32, ge=2)
-    learning_rate: float = Field(default=3e-3, gt=0)
-    weight_decay: float = Field(default=0.05, ge=0)
-    warmup_share: float = Field(default=0.05, ge=0, lt=1)
-    mixed_precision: bool = True
-    seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class Augmentation(Record):
@@ -51,9 +39,10 @@ class Recipe(Record):
     FOLDER: ClassVar[str] = ""
     """Of the shipped recipes of this kind."""
     PART: ClassVar[str] = "patterns"
+    DEFAULT: ClassVar[str] = "default"
     about: About = About()
     split: SplitSettings = SplitSettings()
-    schedule: Schedule = Schedule()
+    schedule: Steps = Schedule()
 
     @classmethod
     def kept_from(cls, card: Card) -> Fields:
@@ -61,20 +50,26 @@ class Recipe(Record):
         raise NotImplementedError
 
 
-class PixelRecipe(Recipe):
+class NetworkRecipe(Recipe):
     DENSE: ClassVar[bool] = False
     network: Network = Network()
-    classes: Literal["prostate", "any"] = "prostate"
-    """With prostate, a label that is not benign tissue or a Gleason pattern is a fault."""
     pretrained: bool = True
     """Start from the backbone's published weights, downloaded from huggingface.co."""
-    augmentation: Augmentation = Augmentation()
 
     @model_validator(mode="after")
     def _decoder_fits_the_task(self) -> Self:
         if bool(self.network.decoder) != self.DENSE:
-            raise ValueError("network.decoder: a segmenter needs one, and a classifier has none")
+            raise ValueError("network.decoder: a segmenter needs one, and nothing else has one")
         return self
+
+
+class PixelRecipe(NetworkRecipe):
+    schedule: Schedule = Schedule()
+    classes: Literal["prostate", "any"] = "prostate"
+    """With prostate, a label that is not benign tissue or a Gleason pattern is a fault."""
+    frozen: bool = False
+    """Keep the backbone as it starts, and train only the head or the decoder."""
+    augmentation: Augmentation = Augmentation()
 
     @classmethod
     def kept_from(cls, card: Card) -> Fields:
@@ -104,6 +99,7 @@ class SegmenterRecipe(PixelRecipe):
 
 class GraderRecipe(Recipe):
     FOLDER = PART = "grader"
+    schedule: Schedule = Schedule()
     aggregator: Aggregator = Aggregator()
     loss: Loss = "coral"
     gate: bool = False
@@ -127,6 +123,7 @@ class GraderRecipe(Recipe):
 
 class CribriformRecipe(Recipe):
     FOLDER = PART = "cribriform"
+    schedule: Schedule = Schedule()
     encoder: str = "phikon"
     tile_px: int | None = Field(default=None, ge=16, le=8192)
     mpp: float | None = Field(default=None, ge=FINEST_MPP, le=COARSEST_MPP)
@@ -144,6 +141,72 @@ class CribriformRecipe(Recipe):
         own = part.embedding
         sizes = {"tile_px": own.tile_px, "mpp": own.mpp, "hidden": part.hidden}
         return sizes | {"encoder": own.encoder.name}
+
+
+def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < bounds[0] <= bounds[1] <= 1:
+        raise ValueError("these are the least and the largest share of a tile's area, up to 1")
+    return bounds
+
+
+class Crops(Record):
+    """The two global views of a tile fill the window."""
+
+    global_scale: Annotated[tuple[float, float], AfterValidator(_in_order)] = (0.25, 1.0)
+    local_count: int = Field(default=5, ge=0, le=16)
+    local_scale: Annotated[tuple[float, float], AfterValidator(_in_order)] = (0.05, 0.25)
+    local_px: int = Field(default=96, ge=16, le=1024)
+    turns: bool = True
+    """Beside DINO's mirroring."""
+    colour: float = Field(default=1.0, ge=0, le=2)
+    """The strength of DINO's colour jitter, and of its chances to grey and to solarise."""
+    blur: bool = True
+
+
+class Distillation(Record):
+    outputs: int = Field(default=4096, ge=2, le=262_144)
+    hidden: int = Field(default=2048, ge=1, le=16_384)
+    bottleneck: int = Field(default=256, ge=2, le=4096)
+    student_temperature: float = Field(default=0.1, gt=0)
+    centre_momentum: float = Field(default=0.9, ge=0, le=1)
+    drop_path: float = Field(default=0.1, ge=0, lt=1)
+    """In the student, where the backbone has it."""
+
+
+class DinoRecipe(NetworkRecipe):
+    FOLDER, PART, DEFAULT = "dino", "encoder", "bony-small"
+    pretrained: bool = False
+    schedule: DinoSchedule = DinoSchedule()
+    crops: Crops = Crops()
+    dino: Distillation = Distillation()
+    min_tissue: float = Field(default=0.5, ge=0, lt=1)
+    """The share of a slide's tile that must be tissue."""
+    collapse_steps: int = Field(default=2000, ge=0)
+    """Stop once the teacher has told no tiles apart for this long. 0 never stops."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_own_defaults(cls, fields: Any) -> Any:
+        """Less is held out than for other runs, and an encoder has no grid to run on."""
+        if isinstance(split := fields.get("split", {}), dict):
+            fields = fields | {"split": {"validation_share": 0.1, "test_share": 0.1} | split}
+        if isinstance(network := fields.get("network", {}), dict):
+            side = network.get("window_px", Network().window_px)
+            fields = fields | {"network": network | {"window_px": side, "stride_px": side}}
+        return fields
+
+    @model_validator(mode="after")
+    def _fits_an_encoder(self) -> Self:
+        if self.network.stages or self.network.cut_px:
+            raise ValueError("network: an encoder takes neither stages nor cut_px")
+        if self.crops.local_px % 2**self.network.haar_levels:
+            raise ValueError("crops.local_px: the Haar transform must be able to halve it")
+        return self
+
+    @classmethod
+    def kept_from(cls, card: Card) -> Fields:
+        assert card.encoder and card.encoder.network
+        return {f"network.{name}": value for name, value in card.encoder.network}
 
 
 R = TypeVar("R", bound=Recipe)

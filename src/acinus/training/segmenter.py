@@ -19,8 +19,10 @@ def train_segmenter(
     recipe: str | Path | None = None,
     *,
     start_from: str | Path | Model | None = None,
-    backbone: str | None = None,
+    backbone: str | Path | None = None,
+    weights: str | Path | None = None,
     split: str | Path | None = None,
+    allow_pretrained: bool = False,
     epochs: int | None = None,
     seed: int | None = None,
     exhaustive: bool | None = None,
@@ -35,9 +37,10 @@ def train_segmenter(
 ) -> Model:
     """Train a U-Net into `out`, or go on with the run that is there. See `train_tiles`."""
     options = {"schedule.epochs": epochs, "schedule.seed": seed, "exhaustive": exhaustive}
+    options["split.allow_pretrained"] = allow_pretrained or None
     kind = SegmenterRecipe
     setup = set_up(
-        kind, out, recipe, start_from, split, options, settings, device, progress, backbone
+        kind, out, recipe, start_from, split, options, settings, device, progress, backbone, weights
     )
     from acinus.training.mask_run import SegmenterRun
 

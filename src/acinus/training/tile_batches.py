@@ -34,7 +34,8 @@ class TileBatches(PixelBatches):
     def __init__(
         self, samples: Sequence[Sample], classes: Sequence[str], images: Images, recipe: TileRecipe
     ) -> None:
-        super().__init__(samples, images, recipe, len(samples))
+        super().__init__(images, recipe, len(samples), images.fit_stains(samples))
+        self._samples, self._augmentation = samples, recipe.augmentation
         self._labels = np.array([classes.index(str(sample.label)) for sample in samples])
         self._chances = draw_chances(samples, recipe.balance) if recipe.balance else None
 
@@ -46,4 +47,4 @@ class TileBatches(PixelBatches):
     def _view(self, draw: Ints) -> tuple[Ints, Rgb]:
         image, size = self._images.load(self._samples[draw[0]]), self._images.network.window_px
         rng = np.random.default_rng(draw[-1])
-        return self._labels[draw[0]], augment(image, size, self._recipe.augmentation, rng)
+        return self._labels[draw[0]], augment(image, size, self._augmentation, rng)

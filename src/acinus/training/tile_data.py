@@ -40,10 +40,10 @@ def prepare_tiles(
     plan: TileRecipe,
     class_map: Mapping[str, str] | None,
     *,
-    fit_scale: bool,
+    fit_scale: bool = False,
     skip_faulty: bool,
-    memory_gb: float,
-    out: Path,
+    memory_gb: float = 0,
+    out: Path | None,
     progress: Progress,
 ) -> TileData:
     network = plan.network

@@ -1,6 +1,7 @@
 """A run that trains a tile classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,9 @@ from acinus.evaluation.scored import Scored
 from acinus.models.folder import Model
 from acinus.progress import Progress
 from acinus.training.focus import GradedSlide
-from acinus.training.loop import fit
 from acinus.training.pattern_run import PatternRun
 from acinus.training.recipe import TileRecipe
-from acinus.training.run import Control
+from acinus.training.scored_run import Control
 from acinus.training.setup import Setup
 from acinus.training.tile_data import TileData
 from acinus.training.tile_task import TileTask
@@ -38,10 +38,10 @@ class TileRun(PatternRun[TileRecipe]):
                     f"leave the class out with --map {sample.label}=ignore."
                 )
 
-    def train(self, split: Split, folder: Path, progress: Progress) -> Model:
-        task = TileTask(self._data, split, self.plan, self.parent)
-        fit(task, self.plan.schedule, folder, self.settings, self.device, progress)
-        return self.stored(split, task.network)
+    def train(self, split: Split, folder: Path, progress: Progress) -> Callable[[], Model]:
+        task = TileTask(self._data, split, self.plan, self.parent, self.start)
+        self.fit(task, folder, progress)
+        return partial(self.stored, split, task.network)
 
     def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
         found = classify_samples(samples, model.classifier, self.progress, self._data.images)

@@ -1,7 +1,8 @@
 """What the shared loop needs to train a tile classifier."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,25 +10,39 @@ from acinus.datasets.splits import Split
 from acinus.evaluation.predict import classify_samples
 from acinus.evaluation.scored import Scored
 from acinus.models.folder import Model
+from acinus.models.networks import PatternNetwork
 from acinus.models.torch_runner import live_classifier
+from acinus.training.backbone_start import Start
 from acinus.training.pattern_start import starting_network
 from acinus.training.recipe import TileRecipe
+from acinus.training.step import Batch, Task
 from acinus.training.tile_batches import TileBatches
 from acinus.training.tile_data import TileData
 from acinus.training.validation import validation_figures
+from acinus.units import Ints
 
 
-class TileTask:
+class TileTask(Task):
+    network: PatternNetwork
+
     def __init__(
-        self, data: TileData, split: Split, recipe: TileRecipe, parent: Model | None = None
+        self,
+        data: TileData,
+        split: Split,
+        recipe: TileRecipe,
+        parent: Model | None = None,
+        start: Start | None = None,
     ) -> None:
-        self.network = starting_network(data.images.network, data.classes, recipe, parent)
+        self.network = starting_network(data.images.network, data.classes, recipe, parent, start)
         self._data, self._recipe, self._validation = data, recipe, split.validation
         self._batches = TileBatches(split.train, data.classes, data.images, recipe)
-        self.steps_per_epoch = self._batches.steps_per_epoch
+        self.batches_per_epoch = self._batches.per_epoch
 
-    def batches(self, first_step: int) -> Generator[Sequence[Tensor], None, None]:
-        yield from self._batches.stream(first_step, self.network.mean.device)
+    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
+        return self._batches.draws(rng, batches)
+
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+        yield from self._batches.stream(draws, self.network.mean.device)
 
     def loss(self, *batch: Tensor) -> Tensor:
         labels, *inputs = batch

@@ -19,8 +19,10 @@ def train_tiles(
     recipe: str | Path | None = None,
     *,
     start_from: str | Path | Model | None = None,
-    backbone: str | None = None,
+    backbone: str | Path | None = None,
+    weights: str | Path | None = None,
     split: str | Path | None = None,
+    allow_pretrained: bool = False,
     epochs: int | None = None,
     seed: int | None = None,
     exhaustive: bool | None = None,
@@ -38,8 +40,19 @@ def train_tiles(
     `settings` replace the recipe's by their dotted names, as in `{"schedule.batch_size": 64}`.
     """
     options = {"schedule.epochs": epochs, "schedule.seed": seed, "tiling.exhaustive": exhaustive}
+    options["split.allow_pretrained"] = allow_pretrained or None
     setup = set_up(
-        TileRecipe, out, recipe, start_from, split, options, settings, device, progress, backbone
+        TileRecipe,
+        out,
+        recipe,
+        start_from,
+        split,
+        options,
+        settings,
+        device,
+        progress,
+        backbone,
+        weights,
     )
     from acinus.training.tile_run import TileRun
 
@@ -52,6 +65,6 @@ def train_tiles(
         skip_faulty=skip_faulty,
         memory_gb=memory_gb,
         out=setup.out,
-        progress=progress,
+        progress=setup.progress,
     )
     return TileRun(setup, tiles, slides).complete()

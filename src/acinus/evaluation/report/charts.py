@@ -1,7 +1,7 @@
 """Line charts as data for the page's SVG: ROC, precision-recall, calibration and learning."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -151,11 +151,44 @@ def learning_charts(run: Path | None) -> list[Chart]:
     return charts
 
 
+def pretraining_charts(history: Sequence[Mapping[str, float | None]], outputs: int) -> list[Chart]:
+    def lines(**names: str) -> list[Line]:
+        return [
+            line
+            for (column, name), colour in zip(names.items(), COLOURS, strict=False)
+            for line in _curve([[row["epoch"], row.get(column)] for row in history], name, colour)
+        ]
+
+    epochs, uniform = _round_end(max(5, len(history))), math.log(outputs)
+    losses = lines(loss="loss", teacher_entropy="teacher's entropy")
+    losses += _curve([[0, uniform], [epochs, uniform]], f"ln {outputs:,}", BLACK, dashed=True)
+    told = lines(teacher_information="")
+    scores = lines(knn_accuracy="accuracy", knn_balanced_accuracy="balanced accuracy")
+    charts = [
+        Chart(title, "Epoch", "Nats", own, epochs, _round_end(highest), caption=caption)
+        for title, own, caption in (
+            ("Loss and entropy", losses, "Staying on the dashed line, or at zero, is collapse."),
+            ("What the teacher's output tells of a tile", told, "Zero under either collapse."),
+        )
+        for highest in [max(0.1, *(line.y.max() for line in own))]
+    ]
+    caption = "Each tile by tiles of other patients or slides, pretrained on or not."
+    return charts + [Chart("k-NN monitor", "Epoch", "", scores, epochs, caption=caption)] * bool(
+        scores
+    )
+
+
 def _history(
     rows: Sequence[Row], column: str, name: str, colour: str, dashed: bool = False
 ) -> list[Line]:
-    """No line where the column is empty, and a dot for a single epoch."""
-    found = np.array([[row.number("epoch"), row.number(column)] for row in rows], float)
+    return _curve([[row.number("epoch"), row.number(column)] for row in rows], name, colour, dashed)
+
+
+def _curve(
+    points: Sequence[Sequence[float | None]], name: str, colour: str, dashed: bool = False
+) -> list[Line]:
+    """No line where all values are missing, and a dot for a single epoch."""
+    found = np.array(points, float)
     x, y = found[np.isfinite(found[:, 1])].T
     return [Line(name, x, y, colour, dashed, [2.5] * (len(x) == 1))] if len(x) else []
 

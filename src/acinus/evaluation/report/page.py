@@ -1,6 +1,6 @@
 """Filling in the pages."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,19 @@ def render_report(evaluation: Evaluation, scored: Scored, run: Path | None) -> s
 
 def render_comparison(comparison: Comparison) -> str:
     return _render("comparison.html", comparison.scale, comparison=comparison)
+
+
+def render_pretraining(
+    name: str,
+    summary: str,
+    cautions: Sequence[str],
+    history: Sequence[Mapping[str, float | None]],
+    settings: Mapping[str, Any],
+) -> str:
+    curves = charts.pretraining_charts(history, settings["dino"]["outputs"])
+    values = {"name": name, "summary": summary, "cautions": cautions, "curves": curves}
+    template = _environment().get_template("pretraining.html")
+    return template.render(**values, settings=list(_flat(settings)))
 
 
 def _render(template: str, scale: Scale, **values: Any) -> str:

@@ -1,0 +1,52 @@
+"""The two classifiers that features are judged by, and the features of labelled tiles."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+
+from acinus.units import Floats, Ints
+
+NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 20, 0.07
+"""As DINO's."""
+INVERSE_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
+UNTUNED = 1e-2
+MAX_ITERATIONS = 300
+
+
+def knn_probe(features: Floats, truth: Ints, train: Ints, test: Ints, classes: int) -> Floats:
+    """Votes of the nearest tiles by cosine, once the training tiles' mean is taken off."""
+    centred = features - features[train].mean(axis=0)
+    unit = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+
+    def votes(distances: Floats) -> Floats:
+        return np.exp(-(distances**2) / 2 / NEIGHBOUR_TEMPERATURE)  # cosine = 1 - distance² / 2
+
+    model = KNeighborsClassifier(min(NEIGHBOURS, len(train)), weights=votes, algorithm="brute")
+    return _over_all(model.fit(unit[train], truth[train]), unit[test], classes)
+
+
+def linear_probe(
+    features: Floats, truth: Ints, train: Ints, validation: Ints, test: Ints, classes: int
+) -> Floats:
+    """Logistic regression on standardised features, with the penalty that validates best."""
+    spread = features[train].std(axis=0)
+    scaled = (features - features[train].mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+    model = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
+    found = []
+    for model.C in INVERSE_PENALTIES if len(validation) else [UNTUNED]:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(scaled[train], truth[train])
+        chances = _over_all(model, scaled[np.concatenate([validation, test])], classes)
+        given = chances[np.arange(len(validation)), truth[validation]]
+        found.append((-np.log(given + 1e-9).sum(), chances[len(validation) :]))
+    return min(found, key=lambda own: own[0])[1]
+
+
+def _over_all(
+    model: LogisticRegression | KNeighborsClassifier, features: Floats, classes: int
+) -> Floats:
+    """A class that was not trained on has probability 0."""
+    return model.predict_proba(features) @ np.eye(classes)[model.classes_]
