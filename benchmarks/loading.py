@@ -9,7 +9,7 @@ import math
 import statistics
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -20,11 +20,13 @@ import acinus
 from acinus.datasets.splits import Split
 from acinus.nets.device import choose_device
 from acinus.progress import silent
-from acinus.training.loop import Step
+from acinus.training.loop import own_draws, starting_clock
 from acinus.training.pixel_batches import burst_size
 from acinus.training.plan import plan_run
 from acinus.training.recipe import TileRecipe
 from acinus.training.setup import KEPT_GB
+from acinus.training.step import Step
+from acinus.training.team import Team
 from acinus.training.tile_data import prepare_tiles
 from acinus.training.tile_task import TileTask
 
@@ -42,12 +44,14 @@ def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = 
     )
     task = TileTask(tiles, Split(list(tiles.manifest.samples), [], [], ""), plan)
     task.network.to(device).train()
-    step, loader = Step(task, plan.schedule, device), task.batches(0)
+    team = Team(device)
+    step, clock = Step(task, plan.schedule, team), starting_clock(task, plan.schedule, team)
+    loader = task.batches(own_draws(task, plan.schedule, team, clock))
     ready = cycle([[tensor.to(device) for tensor in batch] for batch in islice(loader, 4)])
 
-    def step_s(batches: Iterable[Sequence[torch.Tensor]], steps: int) -> float:
+    def step_s(batches: Iterator[Sequence[torch.Tensor]], steps: int) -> float:
         start = time.perf_counter()
-        losses = [step(batch, 1e-5) for batch in islice(batches, steps)]
+        losses = [step(batches, clock) for _ in range(steps)]
         losses[-1].item()
         return (time.perf_counter() - start) / steps
 

@@ -162,7 +162,9 @@ def test_the_quota_puts_a_rare_class_into_every_batch(train_extra, tmp_path):
             network=NETWORK, quota=quota, schedule={"epochs": 3, "batch_size": 8}
         )
         batches = MaskBatches(tiles, CLASSES, Images(NETWORK, 2**24), recipe)
-        stream = batches.stream(0, torch.device("cpu"))
+        stream = batches.stream(
+            iter(batches.draws(np.random.default_rng(0), 20)), torch.device("cpu")
+        )
         shares.append(np.mean([(labels == 3).any() for labels, _ in stream]))
     assert shares[0] == 1
     assert shares[1] < 0.4

@@ -199,9 +199,10 @@ def test_histovit_shows_each_tile_once_an_epoch_and_unchanged(tile_set):
     )
     samples, images = api.read_manifest(tile_set).samples[:24], Images(plan.network)
     batches = TileBatches(samples, sorted({s.label for s in samples}), images, plan)
+    draws = batches.draws(np.random.default_rng(0), batches.per_epoch)
     shown = [
         view.numpy().tobytes()
-        for _, views in batches.stream(0, torch.device("cpu"))
+        for _, views in batches.stream(iter(draws), torch.device("cpu"))
         for view in views
     ]
     assert sorted(shown) == sorted(images.load(sample).tobytes() for sample in samples)
@@ -222,8 +223,9 @@ def test_a_gpus_worker_processes_make_the_same_batches_from_any_step(tmp_path, c
     ]
     samples = api.read_manifest(table(tmp_path / "t.csv", rows)).samples
     batches = TileBatches(samples, ["None"], Images(plan.network), plan)
-    here = list(batches.stream(0, torch.device("cpu")))
-    there = list(batches.stream(4, torch.device("cuda")))
+    draws = batches.draws(np.random.default_rng(0), 9)
+    here = list(batches.stream(iter(draws), torch.device("cpu")))
+    there = list(batches.stream(iter(draws[4:]), torch.device("cuda")))
     assert (len(here), len(there)) == (9, 5)
     assert all(torch.equal(a[1], b[1]) for a, b in zip(here[4:], there, strict=True))
 

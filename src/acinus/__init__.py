@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from acinus.evaluation.compare import compare as compare
     from acinus.evaluation.evaluate import evaluate as evaluate
     from acinus.evaluation.predict import predict as predict
+    from acinus.evaluation.probing import Probes as Probes
     from acinus.evaluation.result import Evaluation as Evaluation
     from acinus.export.outputs import write_outputs as write_outputs
     from acinus.models.build import build_model as build_model
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Analysis": "analysis.result",
     "Evaluation": "evaluation.result",
+    "Probes": "evaluation.probing",
     "analyse": "analysis.analyse",
     "back_up": "workstation.backup",
     "build_model": "models.build",

@@ -16,6 +16,7 @@ from acinus.cli import (
     grade,
     model,
     predict,
+    probe,
     serve,
     tiles,
     train,
@@ -40,6 +41,7 @@ app.command()(embed.embed)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
+app.command(cls=probe.SeveralEncoders)(probe.probe)
 app.command()(serve.serve)
 app.command()(serve.worker)
 app.command()(backup.backup)

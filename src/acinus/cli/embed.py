@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from acinus.cli.options import DeviceOption, TileMppOption, WeightsOption
+from acinus.cli.options import DeviceOption, HalfOption, TileMppOption, WeightsOption
 from acinus.cli.train import keep_freed_memory
 
 MAX_FAILURES_SHOWN = 40
@@ -34,10 +34,7 @@ def embed(
     ] = None,
     mpp: TileMppOption = None,
     device: DeviceOption = "auto",
-    half: Annotated[
-        bool | None,
-        typer.Option(help="Half precision; by default on CUDA alone.", show_default=False),
-    ] = None,
+    half: HalfOption = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Tiles at once.")] = None,
 ) -> None:
     """Turn each slide into one HDF5 file of tile features. Needs the train extra.

@@ -4,8 +4,10 @@ from rich.table import Column, Table
 
 from acinus.cli.terminal import console, plain, print_topics
 from acinus.evaluation.comparison import Comparison
+from acinus.evaluation.probing import PROBE_TITLES, Probes
 from acinus.evaluation.result import Evaluation
 from acinus.evaluation.titles import headline, title
+from acinus.models.card import Figure
 from acinus.wording import count
 
 
@@ -27,6 +29,29 @@ def print_evaluation(evaluation: Evaluation) -> None:
             * bool(chance),
         ]
     )
+
+
+def print_probes(probes: Probes) -> None:
+    size = f"{count(probes.samples, 'tile')} in {count(probes.groups, 'group')}"
+    means = f"the mean of {count(probes.seeds, 'seed')}, with its 95% interval"
+    print_topics(
+        [
+            ("Scored", f"{size} of {probes.data}; {probes.split}"),
+            *(("Encoders", f"{name}: {view}") for name, view in probes.encoders.items()),
+            *(("Cautions", caution) for caution in probes.cautions),
+            ("Figures", f"{means}; under it, the paired difference from {probes.rows[0].encoder}"),
+        ]
+    )
+    names = "Encoder", "Probe", *(title(metric, probes.scale) for metric in probes.shown)
+    table = Table(*(Column(plain(name), overflow="fold") for name in names), box=None)
+    for row in probes.rows:
+        cells = (
+            str(Figure(name="", **dict(row.metrics[metric]))).removeprefix(": ")
+            + (f"\n{row.differences[metric].brief}" if row.differences else "")
+            for metric in probes.shown
+        )
+        table.add_row(plain(row.encoder), PROBE_TITLES[row.probe], *cells)
+    console().print("", table)
 
 
 def print_comparison(comparison: Comparison) -> None:

@@ -45,6 +45,9 @@ ScaleOption = Annotated[
     typer.Option(help="Score as Gleason patterns, grade groups, summed scores, or cancer or not."),
 ]
 DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+HalfOption = Annotated[
+    bool | None, typer.Option(help="Half precision; by default on CUDA alone.", show_default=False)
+]
 WeightsOption = Annotated[
     Path | None, typer.Option(help="The encoder's folder or checkpoint, in place of a download.")
 ]

@@ -15,14 +15,14 @@ from acinus.datasets.faults import BAD_ANNOTATIONS, UNUSABLE
 from acinus.datasets.manifest import Fault, Manifest, Sample, Square
 from acinus.datasets.slide_labels import UNMARKED, SlideTiles, TileRule, label_slide
 from acinus.errors import SlideError
-from acinus.files import write_text
+from acinus.files import replacing, write_text
 from acinus.progress import Progress, silent
 from acinus.records import R, Record
 from acinus.slides.annotations.outlines import annotations_beside
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.plain_image import image_size
 from acinus.threads import in_order
-from acinus.units import Mask
+from acinus.units import Floats, Mask
 from acinus.version import __version__
 from acinus.wording import count
 
@@ -156,6 +156,19 @@ def remembered(
         return kind.model_validate_json(store.read_bytes())
     if not faulty(found := make()):
         write_text(store, found.model_dump_json())
+    return found
+
+
+def remembered_array(facts: bytes, out: Path | None, make: Callable[[], Floats]) -> Floats:
+    """Features, kept under `out` while all that decides them stays the same."""
+    if out is None:
+        return make()
+    store = out / WORK_FOLDER / f"{hashlib.sha256(facts).hexdigest()[:24]}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(store)
+    found = make()
+    with replacing(store) as partial_file, partial_file.open("wb") as file:
+        np.save(file, found)
     return found
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from acinus.datasets.groups import grouping
 from acinus.errors import TableError, UsageError
 from acinus.evaluation.choices import Choices
-from acinus.evaluation.comparison import Comparison, Difference, Run
+from acinus.evaluation.comparison import Comparison, Run, paired_difference
 from acinus.evaluation.intervals import estimate, resample
 from acinus.evaluation.joining import shared_key
 from acinus.evaluation.outputs import load_scored
@@ -18,7 +18,6 @@ from acinus.evaluation.result import METRICS_FILE
 from acinus.evaluation.scored import Scored
 from acinus.evaluation.table_scores import score_table
 from acinus.files import printable, write_text
-from acinus.units import Floats
 from acinus.wording import count, some
 
 FIGURES_FILE, PAGE_FILE = "comparison.json", "comparison.html"
@@ -86,7 +85,7 @@ def compare(
                 name=name,
                 metrics={metric: estimate(own[metric], groups) for metric in metrics},
                 differences={
-                    metric: _difference(own[metric] - draws[0][metric], groups)
+                    metric: paired_difference(own[metric] - draws[0][metric], groups)
                     for metric in (metrics if own is not draws[0] else ())
                 },
             )
@@ -97,15 +96,6 @@ def compare(
         write_text(Path(out, FIGURES_FILE), comparison.model_dump_json(indent=2) + "\n")
         write_text(Path(out, PAGE_FILE), render_comparison(comparison))
     return comparison
-
-
-def _difference(values: Floats, groups: int) -> Difference:
-    found = estimate(values, groups)
-    if found.low is None:
-        return Difference(**dict(found))
-    draws = values[1:][np.isfinite(values[1:])].round(12)
-    beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
-    return Difference(**dict(found), p_value=min(1, 2 * (beyond + 1) / (len(draws) + 1)))
 
 
 def _aligned(sets: Sequence[Scored], names: Sequence[str], shared: bool) -> list[Scored]:

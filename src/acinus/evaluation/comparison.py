@@ -1,8 +1,11 @@
 """`comparison.json`: several runs' figures, and their paired differences from the first."""
 
-from acinus.evaluation.intervals import DRAWS, Estimate
+import numpy as np
+
+from acinus.evaluation.intervals import DRAWS, Estimate, estimate
 from acinus.evaluation.scales import Kind, Scale
 from acinus.records import Record
+from acinus.units import Floats
 from acinus.version import __version__
 
 
@@ -11,11 +14,25 @@ class Difference(Estimate):
     """Two-sided, from the paired bootstrap, and not corrected for the number of figures."""
 
     def __str__(self) -> str:
+        return self.brief + ("" if self.low is None else f", p = {self.p_value:.3f}")
+
+    @property
+    def brief(self) -> str:
         if self.value is None:
             return "not defined"
         if self.low is None:
             return f"{self.value:+.3f}"
-        return f"{self.value:+.3f} ({self.low:+.3f} to {self.high:+.3f}), p = {self.p_value:.3f}"
+        return f"{self.value:+.3f} ({self.low:+.3f} to {self.high:+.3f})"
+
+
+def paired_difference(values: Floats, groups: int) -> Difference:
+    """From the difference itself, followed by its value in each draw."""
+    found = estimate(values, groups)
+    if found.low is None:
+        return Difference(**dict(found))
+    draws = values[1:][np.isfinite(values[1:])].round(12)
+    beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
+    return Difference(**dict(found), p_value=min(1, 2 * (beyond + 1) / (len(draws) + 1)))
 
 
 class Run(Record):

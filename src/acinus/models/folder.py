@@ -129,6 +129,10 @@ def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{CARD_FILE}"))
 
 
+def is_model(name: str | Path | Model) -> bool:
+    return isinstance(name, Model) or name in shipped_names() or Path(name, CARD_FILE).is_file()
+
+
 def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "onnx") -> Model:
     """Open a shipped model by name, or a model folder. `./starter` names a folder."""
     if isinstance(model, Model):

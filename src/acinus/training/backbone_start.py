@@ -10,7 +10,7 @@ import timm
 from acinus.errors import ModelError, UsageError
 from acinus.models.encoder_loading import entry_named, load_entry, named_encoders
 from acinus.models.features import Encoder
-from acinus.models.folder import CARD_FILE, Model, load_model, shipped_names
+from acinus.models.folder import Model, is_model, load_model
 from acinus.models.networks import load_encoder
 from acinus.nets.backbones import COLOURS, Weights
 from acinus.nets.pixels import PixelNetwork
@@ -34,12 +34,11 @@ def find_start(name: str | Path, weights: str | Path | None) -> Start | None:
     """None for one of timm's own names."""
     name = str(name)
     own = name.startswith(("timm/", "timm:")) or timm.is_model(name)
-    is_model = not own and (name in shipped_names() or Path(name, CARD_FILE).is_file())
-    if weights and (own or is_model):
+    if weights and (own or is_model(name)):
         raise UsageError(
             f"{name} has its own weights. To start from a file, name it as --backbone."
         )
-    if is_model:
+    if not own and is_model(name):
         return start_of_run(load_model(name))
     if own or not (Path(name).exists() or ":" in name or name.casefold() in named_encoders()):
         return None

@@ -1,9 +1,7 @@
 """A run that trains the cribriform MLP, with an SVM on the same features as its control."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,11 +17,10 @@ from acinus.clinical.patterns import CRIBRIFORM
 from acinus.datasets.manifest import Key, Manifest, Sample
 from acinus.datasets.pixel_labels import MaskTile
 from acinus.datasets.splits import Split
-from acinus.datasets.tiling import WORK_FOLDER
+from acinus.datasets.tiling import remembered_array
 from acinus.errors import TableError
 from acinus.evaluation.cribriform_scores import TRUE_MASKS, scored_chances, whitened_features
 from acinus.evaluation.scored import Scored
-from acinus.files import replacing
 from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart, cribriform_chances
 from acinus.models.folder import Model, digest_of
 from acinus.models.networks import export_cribriform
@@ -186,13 +183,8 @@ class CribriformRun(ScoredRun[CribriformRecipe]):
         tiles = [tile for sample in self.manifest.samples for tile in self._tiles[sample.key]]
         rows = {tile.sample.key: row for row, tile in enumerate(tiles)}
         facts = [self._embedding.model_dump_json().encode(), *self.content(self.manifest.samples)]
-        store = self.out / WORK_FOLDER / f"{hashlib.sha256(b''.join(facts)).hexdigest()[:24]}.npy"
-        with suppress(OSError, ValueError):
-            return rows, np.load(store)
-        features = whitened_features(tiles, self._chosen.embedder, self.progress)
-        with replacing(store) as partial, partial.open("wb") as file:
-            np.save(file, features)
-        return rows, features
+        make = partial(whitened_features, tiles, self._chosen.embedder, self.progress)
+        return rows, remembered_array(b"".join(facts), self.out, make)
 
 
 def best_threshold(chances: Floats, truth: Mask) -> float:

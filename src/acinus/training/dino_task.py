@@ -69,8 +69,7 @@ def _stains_by_source(tiles: TileList, images: Images) -> list[Floats] | None:
         return None
     starts = np.searchsorted(tiles.rows[:, 0], np.arange(len(tiles.sources) + 1))
     spread = [
-        range(start, end, -((start - end) // STAIN_SAMPLE_TILES))
-        for start, end in pairwise(starts)
+        range(start, end, -((start - end) // STAIN_SAMPLE_TILES)) for start, end in pairwise(starts)
     ]
     stains = images.fit_stains([tiles[index] for own in spread for index in own])
     assert stains

@@ -23,7 +23,7 @@ from acinus.models.features import Embedding, Pooling
 from acinus.models.folder import Model
 from acinus.models.licences import strictest
 from acinus.progress import Progress, silent
-from acinus.training.encoders import Tiles, choose_encoder
+from acinus.training.encoders import Tiles, choose_encoder, measured_scaling
 from acinus.training.feature_folder import FeatureFolder, name_of
 from acinus.training.read_ahead import Reply, first_tiles, reading
 
@@ -156,11 +156,4 @@ def _scaling(
     if earlier and earlier.encoder.mean:
         return {"mean": earlier.encoder.mean, "std": earlier.encoder.std}
     spread = slides[:: -(-len(slides) // SCALING_SLIDES)]
-    pixels = [
-        np.frombuffer(own, np.uint8).reshape(-1, 3)[::97] / 255
-        for own in first_tiles(spread, embedder)
-    ]
-    if not pixels:
-        raise UsageError("The encoder's mean and std are measured on tiles, and no slide gave any.")
-    pooled = np.concatenate(pixels)
-    return {"mean": tuple(pooled.mean(axis=0).round(4)), "std": tuple(pooled.std(axis=0).round(4))}
+    return measured_scaling(np.frombuffer(own, np.uint8) for own in first_tiles(spread, embedder))

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from acinus.errors import ModelError, UsageError
 from acinus.files import replacing, write_text
 from acinus.models.card import Card
 from acinus.models.embedder import Embedder
 from acinus.models.features import Embedding, Encoder, FeatureKind, Pooling
-from acinus.models.folder import CARD_FILE, Model, digest_of, load_model, shipped_names
+from acinus.models.folder import Model, digest_of, is_model, load_model
 from acinus.models.patterns_part import PATTERNS_FILE, Stain
 from acinus.records import checked, read_versioned
+from acinus.units import Bytes
 
 
 class Tiles(NamedTuple):
@@ -66,7 +69,7 @@ def choose_encoder(
 
     on, place = choose_device(device), Path(weights) if weights else None
     model, own = None, usual
-    if isinstance(name, Model) or name in shipped_names() or Path(name, CARD_FILE).is_file():
+    if is_model(name):
         model = load_model(name)
         embedding = model.card.embedding_of(part) or next(iter(model.card.embeddings), None)
         embedding, stored = (embedding, None) if embedding else _of_network(model, usual)
@@ -89,6 +92,14 @@ def choose_encoder(
     made = checked(Embedding, encoder=encoder, **asked.before(own))
     unscaled = bool(wanted.architecture and not wanted.mean)
     return Chosen(Embedder(made, *encoder_runner(network, on, half)), needs_scaling=unscaled)
+
+
+def measured_scaling(tiles: Iterable[Bytes]) -> dict[str, object]:
+    """For an encoder that takes its mean and std from the data."""
+    if not (pixels := [own.reshape(-1, 3)[::97] / 255 for own in tiles]):
+        raise UsageError("The encoder's mean and std are measured on tiles, and no slide gave any.")
+    pooled = np.concatenate(pixels)
+    return {"mean": tuple(pooled.mean(axis=0).round(4)), "std": tuple(pooled.std(axis=0).round(4))}
 
 
 def kept_encoder(

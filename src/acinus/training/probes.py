@@ -1,12 +1,14 @@
-"""The two classifiers that features are judged by, and the features of labelled tiles."""
+"""The two classifiers that features are judged by."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
+from acinus.evaluation.probing import ProbeName
 from acinus.units import Floats, Ints
 
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 20, 0.07
@@ -14,6 +16,40 @@ NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 20, 0.07
 INVERSE_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 UNTUNED = 1e-2
 MAX_ITERATIONS = 300
+VALIDATE_EVERY = 5
+
+
+def fit_probes(
+    features: Floats,
+    truth: Ints,
+    groups: Ints,
+    sides: Sequence[Sequence[Ints]],
+    classes: int,
+    seed: int,
+) -> dict[ProbeName, Floats]:
+    """`sides` are pairs of rows: those to learn from and those to score, which are then joined."""
+    rng, linear, knn = np.random.default_rng(seed), [], []
+    for pool, test in sides:
+        train, validation = _set_aside(pool, truth, groups, rng)
+        linear.append(linear_probe(features, truth, train, validation, test, classes))
+        knn.append(knn_probe(features, truth, train, test, classes))
+    return {"linear": np.concatenate(linear), "knn": np.concatenate(knn)}
+
+
+def _set_aside(
+    pool: Ints, truth: Ints, groups: Ints, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """A fifth of the groups, rounded down, among those with each class as their commonest."""
+    names, owners = np.unique(groups[pool], return_inverse=True)
+    tallies = np.zeros((len(names), truth.max() + 1))
+    np.add.at(tallies, (owners, truth[pool]), 1)
+    commonest, aside = tallies.argmax(axis=1), np.zeros(len(names), bool)
+    for label in np.unique(commonest):
+        own = rng.permutation(np.flatnonzero(commonest == label))
+        aside[own[: len(own) // VALIDATE_EVERY]] = True
+    if np.count_nonzero(tallies[~aside].any(axis=0)) < 2:
+        aside[:] = False
+    return pool[~aside[owners]], pool[aside[owners]]
 
 
 def knn_probe(features: Floats, truth: Ints, train: Ints, test: Ints, classes: int) -> Floats:

@@ -153,7 +153,11 @@ class Run(ABC, Generic[R]):
                 refuse_changes(self.out, stored, self.settings, defaults)
 
     def _shaping(self, plan: Recipe) -> dict[str, Any]:
-        unsaid: dict[str, Any] = {"about": True, "network": {"stride_px"}, "schedule": {"accumulation"}}
+        unsaid: dict[str, Any] = {
+            "about": True,
+            "network": {"stride_px"},
+            "schedule": {"accumulation"},
+        }
         return plan.model_dump(mode="json", exclude=unsaid | self.UNSHAPING)
 
     def _checksum(self) -> str:

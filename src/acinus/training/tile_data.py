@@ -41,11 +41,13 @@ def prepare_tiles(
     class_map: Mapping[str, str] | None,
     *,
     fit_scale: bool = False,
+    any_scale: bool = False,
     skip_faulty: bool,
     memory_gb: float = 0,
     out: Path | None,
     progress: Progress,
 ) -> TileData:
+    """With `any_scale`, the network's scale serves to cut slides, and images need none."""
     network = plan.network
     if network.stain != "none" and sipakmed.LAYOUT in manifest.layout:
         raise UsageError("SIPaKMeD is Papanicolaou-stained, and Macenko is for H&E alone.")
@@ -56,6 +58,8 @@ def prepare_tiles(
         manifest = cut_images(manifest, network.cut_px)
     if fit_scale and network.mpp is None:
         network = network.model_copy(update={"mpp": _fitted_mpp(manifest.sound, network)})
+    if any_scale:
+        network = network.model_copy(update={"mpp": None})
     manifest = check_labelled(manifest)
     if plan.classes == "prostate":
         manifest = _check_prostate(manifest)

@@ -9,6 +9,7 @@ import jinja2
 
 from acinus.evaluation import titles
 from acinus.evaluation.comparison import Comparison
+from acinus.evaluation.probing import PROBE_TITLES, Probes
 from acinus.evaluation.report import charts
 from acinus.evaluation.report.gallery import worst_errors
 from acinus.evaluation.result import Evaluation
@@ -35,6 +36,12 @@ def render_report(evaluation: Evaluation, scored: Scored, run: Path | None) -> s
 
 def render_comparison(comparison: Comparison) -> str:
     return _render("comparison.html", comparison.scale, comparison=comparison)
+
+
+def render_probes(probes: Probes) -> str:
+    by_class = ["qwk"] * probes.scale.ordered + [f"recall[{name}]" for name in probes.classes]
+    values = {"probes": probes, "probe_titles": PROBE_TITLES, "by_class": by_class}
+    return _render("probes.html", probes.scale, **values)
 
 
 def render_pretraining(
