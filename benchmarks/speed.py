@@ -31,13 +31,13 @@ def finish(process: subprocess.Popen[bytes]) -> None:
         sys.exit(f"{process.args} failed")
 
 
-def peak_mb(process: subprocess.Popen[bytes]) -> float:
-    """Resident memory of the command and its worker together, sampled every 5 ms."""
+def peak_mb(process: subprocess.Popen[bytes], every_s: float = 0.005) -> float:
+    """Resident memory of the command and its worker together."""
     peak, parent = 0, psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, sum(p.memory_info().rss for p in [parent, *parent.children()]))
-        time.sleep(0.005)
+        time.sleep(every_s)
     return peak / 1e6
 
 

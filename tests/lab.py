@@ -9,6 +9,7 @@ import uuid
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import httpx2
 import psutil
@@ -26,6 +27,7 @@ from acinus.workstation.jobs.steps import MODEL_PROCESS, Steps
 from acinus.workstation.store.database import settings_of
 from acinus.workstation.store.schema import BUSY, Slide, User
 from acinus.workstation.store.station import open_workstation
+from acinus.workstation.viewer.files import check_unchanged
 from acinus.workstation.viewer.pixels import Readers
 from acinus.workstation.web.app import make_app
 from acinus.workstation.web.site import csrf_token
@@ -40,6 +42,7 @@ ROLES = {
 PATIENT = {"accession": "S-1", "patient_name": "Test Patient", "birth_date": "1950-03-28"}
 HOSTILE = '<img src=x onerror="document.title=1">{{7*7}} #panic("x") *a* $b$ @c'
 BENIGN = {"categories": ["benign"]}
+DISTINCT_BYTES = 16
 _password_hash = cache(lambda: hashed(PASSWORD))
 
 
@@ -71,10 +74,30 @@ def database(request):
     return request.getfixturevalue("new_postgres")() if request.param == "postgresql" else None
 
 
+class RememberingWorker(Worker):
+    """The real model's process, asked once for all the `distinct` copies of a stock slide."""
+
+    def __init__(self, stock):
+        super().__init__(MODEL_PROCESS)
+        self.stock, self.answers = [slide.read_bytes() for slide in stock], {}
+
+    def ask(self, request, progress):
+        file = Path(request["file"])
+        content = file.is_file() and file.read_bytes()[:-DISTINCT_BYTES]
+        if content not in self.stock or request["model"] != "phantom":
+            return super().ask(request, progress)
+        check_unchanged(file, request["digest"])
+        key = self.stock.index(content), request["mpp"], request["name"]
+        if key not in self.answers:
+            self.answers[key] = super().ask(request, progress)
+        return self.answers[key]
+
+
 @pytest.fixture(scope="session")
-def children():
+def children(cancer_slide, benign_slide):
     """The processes that open slides, shared because they are slow to start."""
-    with closing(Readers()) as reader, closing(Worker(MODEL_PROCESS)) as model:
+    model = RememberingWorker([cancer_slide, benign_slide])
+    with closing(Readers()) as reader, closing(model):
         yield reader, model
 
 
@@ -177,7 +200,7 @@ class Lab:
 
     def distinct(self, kind):
         """A slide's bytes, unlike any other's."""
-        return self.slides[kind].read_bytes() + uuid.uuid4().bytes
+        return self.slides[kind].read_bytes() + os.urandom(DISTINCT_BYTES)
 
     def add(self, what, status=200, *, work=True, **details):
         """Upload `cancer`, `benign` or some bytes. Gives the outcome."""

@@ -267,6 +267,14 @@ def test_other_kinds_of_backbone_take_steps(backbone):
     assert network.centre.any()
 
 
+def test_a_pretrained_transformer_goes_on_gently():
+    scratch, pretrained = (
+        plan_run(DinoRecipe, "bony", None, "test_vit", None, {"pretrained": own}).schedule
+        for own in (False, True)
+    )
+    assert (scratch.learning_rate, pretrained.learning_rate) == (7.5e-4, 1e-4)
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [

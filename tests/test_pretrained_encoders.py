@@ -48,7 +48,7 @@ def run(train_extra, slides):
 
 def sides_of(model):
     rows = read_csv(model.folder / "split.csv")
-    return {side: {r["slide"] for r in rows if r["split"] == side} for side in ("train", "test")}
+    return {side: {r["patient"] for r in rows if r["split"] == side} for side in ("train", "test")}
 
 
 def backbone_of(weights):

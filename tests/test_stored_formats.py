@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from made_data import sample
+from made_sets import small_phantom
 
 import acinus
+from acinus.datasets.feature_files import describe, read_bag
 from acinus.datasets.manifest import Manifest
 from acinus.datasets.seen import Seen
 from acinus.models.card import Card
@@ -74,3 +77,16 @@ def test_a_macenko_model_of_format_2_keeps_the_stain_fit_that_it_learnt_with():
 def test_features_of_format_1_are_graded_by_a_model_of_format_3():
     scored = acinus.evaluate(STORED / "model-3", STORED / "features-1")
     assert scored.confusion[2][2] == scored.samples == 1
+
+
+def test_an_encoder_of_format_4_makes_the_features_of_format_2_again(train_extra, tmp_path):
+    slide = acinus.write_phantom(small_phantom(101), tmp_path / "slide.tiff")
+    acinus.embed(slide, tmp_path / "features", STORED / "model-4")
+    old, new = STORED / "features-2/slide.h5", tmp_path / "features/slide.h5"
+    assert describe(old).kind == describe(new).kind
+    assert np.allclose(read_bag(old).features, read_bag(new).features, atol=0.02)
+
+
+def test_probes_of_format_1_open_whole():
+    stored = (STORED / "probe-1/probe.json").read_bytes()
+    assert acinus.Probes.model_validate_json(stored).model_dump(mode="json") == json.loads(stored)

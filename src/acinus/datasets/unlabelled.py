@@ -18,7 +18,7 @@ from acinus.datasets.tiling import named_slides, remembered
 from acinus.errors import SlideError
 from acinus.models.patterns_part import Network
 from acinus.progress import Progress
-from acinus.slides.formats import is_whole_slide
+from acinus.slides.formats import is_flat_image
 from acinus.slides.plain_image import image_size
 from acinus.threads import in_order
 from acinus.units import Ints
@@ -99,8 +99,8 @@ def _bare(sample: Sample) -> Sample:
 
 
 def _windows(sample: Sample, network: Network) -> int | None:
-    """None for what is cut as a slide."""
-    if is_whole_slide(sample.file):
+    """None for what is cut as a slide, which may record its own pixel size."""
+    if (network.mpp and not sample.mpp) or not is_flat_image(sample.file):
         return None
     if network.mpp and sample.mpp:
         with suppress(SlideError):  # reported when the image itself is read

@@ -60,7 +60,7 @@ def _target(model: Model, manifest: Manifest) -> Target:
     graded = any(sample.grade_group is not None for sample in samples)
     marked = any(sample.mask or sample.annotations for sample in samples)
     if not card.patterns:
-        return "slides" if card.grader else "cribriform"
+        return "slides" if card.grader else "cribriform" if card.cribriform else "tiles"
     only_grades = not marked and all(not s.label and is_slide(s) for s in samples)
     if graded and (card.grader or only_grades) and not any(s.square for s in samples):
         return "slides"

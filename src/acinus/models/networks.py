@@ -42,14 +42,22 @@ def build_grader(features: int, settings: Aggregator, loss: Loss, dropout: float
 
 
 def export_classifier(classifier: PatternNetwork, network: Network) -> bytes:
-    return _export_pixel_reader(Probabilities(classifier), network)
+    classes = len(next(classifier.head.parameters()))
+    return refilled(_pixel_graph(network, classes), Probabilities(classifier))
 
 
 def export_encoder(encoder: TileEncoder, network: Network) -> bytes:
-    return _export_pixel_reader(Features(encoder), network)
+    return refilled(_pixel_graph(network, None), Features(encoder))
 
 
-def _export_pixel_reader(module: nn.Module, network: Network) -> bytes:
+@lru_cache(4)
+def _pixel_graph(network: Network, classes: int | None) -> bytes:
+    """One export serves the trial before training, every fold, and the run's own model."""
+    module = (
+        Probabilities(build_classifier(network, classes))
+        if classes
+        else Features(TileEncoder(network))
+    )
     inputs = {"tiles": torch.zeros(2, network.window_px, network.window_px, 3, dtype=torch.uint8)}
     if network.stain != "none":
         inputs["stain"] = torch.eye(3).repeat(2, 1, 1)

@@ -14,11 +14,10 @@ from acinus.evaluation.report.page import REPORT_FILE, render_pretraining
 from acinus.files import write_text
 from acinus.models.features import Encoder
 from acinus.models.folder import Model, digest_of, save_model
-from acinus.models.networks import export_encoder
+from acinus.models.networks import export_encoder, load_encoder
 from acinus.models.onnx_runner import onnx_runner
 from acinus.models.runner import run_checked, tile_inputs
-from acinus.models.weights import load_weights, refilled
-from acinus.nets.tile_classifier import Features, TileEncoder
+from acinus.nets.tile_classifier import TileEncoder
 from acinus.training.backbone_start import start_of_run
 from acinus.training.collapse import check_for_collapse, is_idle
 from acinus.training.dino_task import DinoBatches, DinoTask, build_dino
@@ -48,12 +47,13 @@ class DinoRun(Run[DinoRecipe]):
         plan, start = self.plan, start_of_run(self.parent) if self.parent else self.start
         self.begin()
         network = build_dino(plan, start.weights if start else plan.pretrained)
-        graph = self._graph() if self.team.leads else b""
+        if self.team.leads:
+            self._try_storing(network.teacher.encoder)
         self._keep_tiles()
         batches = DinoBatches(self._tiles, self._images, plan)
         self.fit(DinoTask(network, batches, plan, monitor, self._watch), self.out, self.progress)
         if self.team.leads:
-            self._save(refilled(graph, Features(network.teacher.encoder)), network.teacher.encoder)
+            self._save(network.teacher.encoder)
         return self.end()
 
     def content(self, samples: Sequence[Sample]) -> Iterator[bytes]:
@@ -74,15 +74,13 @@ class DinoRun(Run[DinoRecipe]):
             settings = settings.model_copy(update={"test_share": 0.0, "validation_share": 0.0})
         return design_splits(samples, settings, self.plan.schedule.seed, self.known, self.met)
 
-    def _graph(self) -> bytes:
+    def _try_storing(self, teacher: TileEncoder) -> None:
         """Not every timm model can be stored and run as ONNX. That must show before training."""
         shape = self.plan.network
-        graph = export_encoder(encoder := TileEncoder(shape), shape)
-        load_weights(Features(encoder), graph)
+        load_encoder(graph := export_encoder(teacher, shape), shape)
         blank = np.zeros((shape.window_px, shape.window_px, 3), np.uint8)
         inputs = tile_inputs([blank], [np.eye(3)], shape.stain)
-        run_checked(onnx_runner(graph), inputs, features=(1, encoder.width))
-        return graph
+        run_checked(onnx_runner(graph), inputs, features=(1, teacher.width))
 
     def _keep_tiles(self) -> None:
         """A set that fits in memory is decoded once, in the order that reads best."""
@@ -113,7 +111,8 @@ class DinoRun(Run[DinoRecipe]):
         page = render_pretraining(self.name, summary, cautions, history, self.settings)
         write_text(self.out / REPORT_FILE, page)
 
-    def _save(self, weights: bytes, teacher: TileEncoder) -> None:
+    def _save(self, teacher: TileEncoder) -> None:
+        weights = export_encoder(teacher, self.plan.network)
         model = self.model(self.design.final, {})
         about, shape = model.card.about, self.plan.network
         encoder = Encoder(

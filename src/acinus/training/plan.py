@@ -55,7 +55,7 @@ def plan_run(
         f"split.{name}": value for name, value in (named_split(split) if split else {}).items()
     }
     if backbone and isinstance(plan := checked(kind, fields, recipe), NetworkRecipe):
-        options |= _with_backbone(plan, backbone, start, bool((changes or {}).get("frozen")))
+        options |= _with_backbone(plan, backbone, start, changes or {})
     fields = overlaid(fields, options | dict(changes or {}))
     if start:
         fields = _on_encoder(fields, start, changes or {})
@@ -65,7 +65,7 @@ def plan_run(
 
 
 def _with_backbone(
-    plan: NetworkRecipe, backbone: str, start: "Start | None", frozen: bool
+    plan: NetworkRecipe, backbone: str, start: "Start | None", changes: Mapping[str, Any]
 ) -> dict[str, Any]:
     from acinus.nets.backbones import has_layer_norm
 
@@ -75,8 +75,9 @@ def _with_backbone(
     if name == plan.network.backbone and not start:
         return {}
     options = {"network.backbone": name, "network.stages": None, "network.depth": None}
-    tuned = isinstance(plan, PixelRecipe) and not (plan.frozen or frozen)
-    if tuned and (plan.pretrained or start) and has_layer_norm(name):
+    frozen = changes.get("frozen", isinstance(plan, PixelRecipe) and plan.frozen)
+    pretrained = plan.pretrained or start or changes.get("pretrained")
+    if pretrained and not frozen and has_layer_norm(name):
         options["schedule.learning_rate"] = min(plan.schedule.learning_rate, LAYER_NORM_RATE)
     return options
 

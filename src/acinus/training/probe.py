@@ -57,7 +57,7 @@ def probe(
     """
     require_train_extra("Probing")
     from acinus.training.probe_features import candidate, tile_features
-    from acinus.training.probes import fit_probes
+    from acinus.training.probes import fit_seeds
 
     given = [encoders] if isinstance(encoders, str | Path | Model) else encoders
     if not given or not 1 <= seeds <= MAX_SEEDS or seed < 0:
@@ -98,9 +98,11 @@ def probe(
         features, views[own.name] = tile_features(
             own, samples, unscored, device, half, folder, progress
         )
-        for turn in range(seeds):
-            progress(f"Probing {own.name}", turn, seeds)
-            fitted = fit_probes(features, truth, groups, sides, len(scale.classes), seed + turn)
+        turns = fit_seeds(
+            features, truth, groups, sides, len(scale.classes), range(seed, seed + seeds)
+        )
+        for done, fitted in enumerate(turns, 1):
+            progress(f"Probing {own.name}", done, seeds)
             for name, chances in fitted.items():
                 one = Scored.of(scored, scale, scale.classes, chances)
                 found.setdefault((own.name, name), []).append(one)

@@ -1,14 +1,17 @@
 """The two classifiers that features are judged by."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from threadpoolctl import threadpool_limits
 
 from acinus.evaluation.probing import ProbeName
+from acinus.threads import in_order
 from acinus.units import Floats, Ints
 
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 20, 0.07
@@ -17,6 +20,22 @@ INVERSE_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 UNTUNED = 1e-2
 MAX_ITERATIONS = 300
 VALIDATE_EVERY = 5
+
+
+def fit_seeds(
+    features: Floats,
+    truth: Ints,
+    groups: Ints,
+    sides: Sequence[Sequence[Ints]],
+    classes: int,
+    seeds: range,
+) -> Iterator[dict[ProbeName, Floats]]:
+    """A thread for each seed. Within a fit, NumPy's and SciPy's pools slow each other tenfold."""
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        yield from in_order(partial(fit_probes, features, truth, groups, sides, classes), seeds)
 
 
 def fit_probes(
@@ -73,8 +92,7 @@ def linear_probe(
     model = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
     found = []
     for model.C in INVERSE_PENALTIES if len(validation) else [UNTUNED]:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(scaled[train], truth[train])
+        model.fit(scaled[train], truth[train])
         chances = _over_all(model, scaled[np.concatenate([validation, test])], classes)
         given = chances[np.arange(len(validation)), truth[validation]]
         found.append((-np.log(given + 1e-9).sum(), chances[len(validation) :]))
