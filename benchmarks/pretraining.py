@@ -58,9 +58,8 @@ def full() -> None:
     tiles = acinus.make_tiles(slide, OUT / "tiles", size=224, tile_mpp=0.5, unlabelled=True)
     write_manifest(OUT / "few.csv", tiles.samples[:32])
     for recipe in ("bony", "bonywave"):
-        run(
-            f"train dino few.csv --recipe {recipe} --epochs 3 --set schedule.batch_size=8 --out {recipe}"
-        )
+        short = "--epochs 3 --set schedule.batch_size=8"
+        run(f"train dino few.csv --recipe {recipe} {short} --out {recipe}")
         losses = [float(row.cells["loss"]) for row in read_table(OUT / recipe / "history.csv")]
         print("Losses:", np.round(losses, 2))
 

@@ -273,6 +273,8 @@ def test_a_pretrained_transformer_goes_on_gently():
         for own in (False, True)
     )
     assert (scratch.learning_rate, pretrained.learning_rate) == (7.5e-4, 1e-4)
+    whole = plan_run(DinoRecipe, None, changes={"pretrained": True})
+    assert (whole.schedule.learning_rate, whole.network.depth) == (1e-4, None)
 
 
 @pytest.mark.parametrize(

@@ -179,6 +179,9 @@ def test_wrong_weights_and_foreign_code_are_refused(tmp_path):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(scaling))
     encoder, _ = loaded(str(tmp_path))
     assert (encoder.mean, encoder.std) == HIBOU
+    (other := tmp_path / "mine.bin").write_bytes(b"not what its library would load")
+    with pytest.raises(ModelError, match="must be the only weights"):
+        loaded(str(tmp_path), other)
     made_sets.save_transformers(tmp_path, "vit", **small)
     with pytest.raises(ModelError, match="other weights"):
         load_entry(encoder, download=False)

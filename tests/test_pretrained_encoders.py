@@ -42,8 +42,11 @@ def slides(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(train_extra, slides):
     shares = {"split.test_share": 0.25, "split.validation_share": 0.25, "about.licence": "MIT"}
+    shares |= {"about.credits": ["Drawn"], "about.limits": ["The encoder is a toy.", "Own"]}
     out = slides.parent.with_name("encoder")
-    return api.train_dino(slides, out, epochs=2, knn=slides, settings=TINY | shares)
+    return api.train_dino(
+        slides, out, backbone="test_vit", epochs=2, knn=slides, settings=TINY | shares
+    )
 
 
 def sides_of(model):
@@ -93,6 +96,8 @@ def test_what_cannot_use_an_encoder_says_what_can(run, slides, cancer_slide, tmp
         (lambda: api.train_tiles(slides, tmp_path, start_from=run), "name it as --backbone"),
         (lambda: api.train_tiles(slides, tmp_path, backbone="starter"), "adapt it with --from"),
         (lambda: api.train_tiles(slides, tmp_path, backbone="phikon"), "cannot be built into"),
+        (lambda: api.train_tiles(slides, tmp_path, backbone="runs/typo"), "no such run or file"),
+        (lambda: api.probe(slides, run, split="0-fold", size=64, tile_mpp=3), "split.folds"),
     ):
         with pytest.raises(UsageError, match=message):
             attempt()
@@ -107,6 +112,9 @@ def test_a_grader_on_its_features_is_scored_only_on_what_it_never_met(run, slide
     assert len(sides_of(grader)["test"]) >= 2
     assert not sides_of(grader)["test"] & sides_of(run)["train"]
     assert grader.card.licences["encoder encoder"] == "MIT"
+    assert grader.card.about.credits == ("Drawn",)
+    assert "Own" not in grader.card.about.limits
+    assert "The encoder is a toy." in api.Evaluation.load(grader.folder).protocol.cautions
     assert grader.card.embeddings[0].encoder.file in grader.card.files  # so no PyTorch is needed
     assert api.analyse(embedded.slides[0].file, grader).grade_group in range(6)
 
@@ -123,22 +131,22 @@ def test_a_grader_on_its_features_is_scored_only_on_what_it_never_met(run, slide
 
 def test_a_decoder_learns_on_the_frozen_encoder(run, slides, tmp_path):
     settings = {"network.window_px": 64, "network.stride_px": 64, "network.decoder": [32, 16]}
-    settings |= {"schedule.batch_size": 8, "augmentation.stain": 0}
+    settings |= {"schedule.batch_size": 8, "augmentation.stain": 0, "schedule.learning_rate": 0.01}
     options = {"backbone": run.folder, "split": run.folder, "settings": settings}
-    model = api.train_segmenter(slides, tmp_path, "frozen", epochs=3, **options)
+    model = api.train_segmenter(slides, tmp_path, "frozen", epochs=12, **options)
     ours, theirs = (
         backbone_of(model.weights("patterns.onnx")),
         backbone_of(run.weights(run.card.encoder.file)),
     )
-    assert len(ours) > 30
+    assert len(ours) > 10
     assert ours.items() <= theirs.items()
     assert (model.patterns.network.mpp, model.patterns.network.haar_bands) == (3, "all")
     assert sides_of(model)["test"] == sides_of(run)["test"]
     metrics = api.Evaluation.load(tmp_path).metrics
-    assert metrics["dice[benign]"].value > 0.4
-    assert 0 < metrics["mse"].value < 1
+    assert metrics["mean_dice"].value > 0.4
+    assert 0 < metrics["mse"].value < 0.15  # an even guess among four classes has 3 / 16
     losses = [float(row["loss"]) for row in read_csv(tmp_path / "history.csv")]
-    assert losses[-1] < losses[0]
+    assert losses[-1] < losses[0] - 0.1
 
 
 def test_a_classifier_and_a_further_pretraining_start_from_it(run, tile_set, tmp_path):
@@ -168,10 +176,35 @@ def test_a_classifier_and_a_further_pretraining_start_from_it(run, tile_set, tmp
     start = find_start(run.folder, None)
     further = build_dino(plan_run(DinoRecipe, None, run), start.weights).teacher.encoder.backbone
     assert all(torch.equal(own, start.weights.state[k]) for k, own in further.state_dict().items())
-    with pytest.raises(UsageError, match="haar_levels is 0, and encoder has 1"):
+    again = plan_run(DinoRecipe, None, None, str(run.folder), start=start)
+    assert again.network == run.card.encoder.network
+    (recipe := tmp_path / "recipe.toml").write_text("network.haar_levels = 2")
+    with pytest.raises(UsageError, match="haar_levels is 2, and encoder has 1"):
+        api.train_dino(tile_set, tmp_path / "a", recipe, backbone=run.folder)
+
+
+def test_a_run_goes_on_with_what_it_has_met_and_leaves_out_glass(run, slides, tmp_path):
+    from PIL import Image
+
+    met = [slides.with_name(f"{patient}.tiff") for patient in sides_of(run)["train"]]
+    rows = [{"path": noise(tmp_path / f"{n}.png"), "mpp": 3} for n in range(3)]
+    rows += [{"path": file, "mpp": ""} for file in met]
+    rows += [{"path": tmp_path / "glass.png", "mpp": 3}]
+    Image.new("RGB", (64, 64), "white").save(rows[-1]["path"])
+    rows = [
+        row | {"patient": row["path"].stem if n > 2 else met[0].stem} for n, row in enumerate(rows)
+    ]
+    data = table(tmp_path / "data.csv", rows)
+    with pytest.raises(DataError, match=r"(?s)of --knn.*--knn-mpp"):
+        labelled = [{"path": row["path"], "label": row["path"].stem} for row in rows[:3]]
         api.train_dino(
-            tile_set, tmp_path / "a", backbone=run.folder, settings={"network.haar_levels": 0}
+            data, tmp_path / "a", start_from=run, knn=table(tmp_path / "k.csv", labelled)
         )
+    model = api.train_dino(data, tmp_path / "a", start_from=run, epochs=1)
+    assert [row["split"] for row in read_csv(model.folder / "split.csv")] == ["train"] * (
+        len(rows) - 1
+    )
+    assert "No tissue, so no tiles: 1 sample." in model.card.training.cautions
 
 
 def test_probes_share_their_unseen_tiles_and_equal_their_predictions(
@@ -179,10 +212,11 @@ def test_probes_share_their_unseen_tiles_and_equal_their_predictions(
 ):
     hostile = shutil.copytree(run.folder, tmp_path / "<b>[red]run")
     encoders = [f"random:{run.folder}", hostile]
-    words = "probe", slides, "--encoder", *encoders, "--out", tmp_path / "out", "--seeds", 2
+    words = "probe", "--seeds", 2, slides, "--encoder", *encoders, "--out", tmp_path / "out"
     printed = command(*words, "--size", 64, "--tile-mpp", 3)
     assert printed.count("k-NN") == 2
     found = api.Probes.model_validate_json((tmp_path / "out/probe.json").read_bytes())
+    assert "encoder: The encoder is a toy." in found.cautions
     assert [row.probe for row in found.rows] == ["linear", "linear", "knn", "knn"]
     for first, second in (found.rows[:2], found.rows[2:]):
         tables = [
@@ -206,6 +240,21 @@ def test_probes_share_their_unseen_tiles_and_equal_their_predictions(
     (tmp_path / "probe.html").write_text("mine")
     with pytest.raises(UsageError, match="not an earlier result"):
         api.probe(slides, run, tmp_path)
+
+
+def test_a_probed_encoder_sees_no_more_than_the_tile(run, tmp_path, cancer_pixels):
+    from PIL import Image
+
+    from acinus.datasets.manifest import Sample, Square
+    from acinus.progress import silent
+    from acinus.training.probe_features import candidate, tile_features
+
+    slide = write_tiff(tmp_path / "a.tiff", cancer_pixels)
+    with api.open_slide(slide) as opened:
+        Image.fromarray(opened.read(2000, 900, 40, 40)).save(image := tmp_path / "a.png")
+    samples = [Sample("a", slide, 3.0, square=Square(2000, 900, 40)), Sample("b", image, 3.0)]
+    (square, alone), _ = tile_features(candidate(run), samples, [], "cpu", False, None, silent)
+    assert np.allclose(square, alone, atol=1e-4)
 
 
 def test_the_probes_equal_their_definitions():
@@ -244,9 +293,11 @@ def test_the_probes_equal_their_definitions():
 def test_tiles_that_are_all_alike_collapse_and_leave_no_model(tmp_path):
     from PIL import Image
 
+    stripes = np.tile(np.arange(64, dtype="u1")[:, None, None], (1, 64, 3))
     for number in range(4):
-        Image.new("RGB", (64, 64), (200, 100, 200)).save(tmp_path / f"{number}.png")
-    settings = TINY | {"collapse_steps": 3, "crops.colour": 0, "schedule.warmup_epochs": 0}
+        Image.fromarray(stripes).save(tmp_path / f"{number}.png")
+    settings = TINY | {"collapse_steps": 3, "schedule.warmup_epochs": 0, "crops.colour": 0}
+    settings |= {"crops.global_scale": [1, 1], "crops.turns": False, "crops.blur": False}
     options = {"epochs": 6, "mpp": 3}
     for _ in range(2):
         with pytest.raises(TrainingError, match="collapsed: for 3 epochs"):
@@ -259,7 +310,7 @@ def test_tiles_that_are_all_alike_collapse_and_leave_no_model(tmp_path):
     model = api.train_dino(
         sorted(tmp_path.glob("*.png")), tmp_path / "run", settings=settings, **options
     )
-    assert "learnt little" in model.card.about.limits[0]
+    assert "learnt little" in model.card.about.cautions[0]
 
 
 def test_slides_squares_and_images_all_give_tiles_and_damage_is_passed_over(
@@ -357,7 +408,7 @@ def test_a_checkpoint_that_would_run_code_or_lacks_weights_is_refused(tmp_path):
     del state["bn1.bias"]
     for content, message in (
         (Hostile(), "more than weights"),
-        ([1], "no XCiT"),
+        ({"model": [1]}, "no XCiT"),
         (state, "bn1.bias"),
     ):
         torch.save(content, tmp_path / "w.pth")

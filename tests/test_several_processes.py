@@ -9,12 +9,13 @@ import made_sets
 import numpy as np
 import pytest
 from made_slides import read_csv
-from test_pretrained_encoders import TINY
+from test_pretrained_encoders import TINY as ANY_TINY
 
 import acinus as api
 from acinus.errors import UsageError
 
 pytestmark = pytest.mark.usefixtures("train_extra")
+TINY = {name: value for name, value in ANY_TINY.items() if name != "network.depth"}
 GRADER = {"aggregator.width": 8, "aggregator.attention_width": 4, "schedule.batch_size": 4}
 GRADER |= {"schedule.mixed_precision": False}
 
@@ -38,7 +39,7 @@ def test_two_processes_stay_identical_and_a_killed_run_resumes(tmp_path, tile_se
 
     bags = [str(made_sets.write_cohort(tmp_path / "f", 30)), str(tmp_path / "f")]
     grader = {"epochs": 2, "seeds": 1, "aggregator": "abmil", "split": "2-fold", "settings": GRADER}
-    dino = "train_dino", str(tile_set), {"epochs": 2, "settings": TINY}
+    dino = "train_dino", str(tile_set), {"epochs": 2, "backbone": "test_resnet", "settings": TINY}
     jobs = {"grader": ("train_grader", bags, grader), "whole": dino, "killed": dino}
     done = torchrun(tmp_path, Path(__file__).with_name("two_processes.py"), json.dumps(jobs))
     assert "SIGKILL" in done.stderr, done.stderr
@@ -51,6 +52,7 @@ def test_two_processes_stay_identical_and_a_killed_run_resumes(tmp_path, tile_se
     assert (first[:, 1] != second[:, 1]).all()
 
     settings = [f"--set={name}={json.dumps(value)}" for name, value in TINY.items()]
+    settings += ["--backbone", "test_resnet"]
     words = "train", "dino", tile_set, "--out", "killed", "--epochs", 2, "--device", "cpu"
     done = torchrun(tmp_path, "-m", "acinus", *words, *settings)
     assert done.returncode == 0, done.stderr

@@ -75,10 +75,13 @@ def main() -> None:
         app(prog_name="acinus")
     except (AcinusError, OSError) as error:
         from acinus.cli.terminal import plain
+        from acinus.threads import launched
 
         cause = str(error)
         if isinstance(error, OSError) and error.strerror:
             cause = f"{error.strerror}: {error.filename}." if error.filename else error.strerror
         lines = error.lines if isinstance(error, DataError) else [cause]
+        if rank := launched()[0]:  # the first process gives the details
+            lines = [f"In process {rank}: {lines[0]}"]
         typer.echo("Error: " + "\n".join(map(plain, lines)), err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -23,13 +23,21 @@ from acinus.cli.train import keep_freed_memory
 
 
 class SeveralEncoders(TyperCommand):
-    """Where the data comes first, one --encoder takes all the names that follow it."""
+    """Once the data has been named, one --encoder takes all the names that follow it."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        words: list[str] = []
+        valued = {
+            name for own in self.params if not getattr(own, "is_flag", True) for name in own.opts
+        }
+        words, has_data = list[str](), False
         for word in args:
-            more = words[-2:-1] == ["--encoder"] and not word.startswith("-")
-            words += ["--encoder", word] if more and not args[0].startswith("-") else [word]
+            if words and words[-1] in valued:
+                words[-1] += f"={word}"
+            elif has_data and words[-1].startswith("--encoder=") and not word.startswith("-"):
+                words.append(f"--encoder={word}")
+            else:
+                words.append(word)
+                has_data |= not word.startswith("-")
         return super().parse_args(ctx, words)
 
 

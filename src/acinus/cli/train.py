@@ -203,6 +203,7 @@ def dino(
         list[Path] | None,
         typer.Option(help="Labelled tiles to score a k-NN classifier on after each epoch."),
     ] = None,
+    knn_mpp: Annotated[float | None, typer.Option(help="As --mpp, for those tiles.")] = None,
     split: Annotated[
         str | None, typer.Option(help="official, shares such as 90:10, or a run to share its.")
     ] = None,

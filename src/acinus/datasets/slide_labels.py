@@ -18,6 +18,7 @@ from acinus.slides.tiles import tile_slide
 from acinus.units import Floats, Mpp
 
 UNMARKED, BENIGN_SLIDE = "unmarked", "benign slide"
+NO_TISSUE = "No tissue, so no tiles"
 
 
 class Tiling(Record):
@@ -65,7 +66,7 @@ def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
         kind = BAD_ANNOTATIONS if isinstance(error, AnnotationError) else UNUSABLE
         return SlideTiles(faults=[(kind, str(error), True)])
     if not len(tiles.corners):
-        return SlideTiles(faults=[("No tissue, so no tiles", sample.path, False)])
+        return SlideTiles(faults=[(NO_TISSUE, sample.path, False)])
 
     rest = unmarked_basis(sample, rule.tiling.exhaustive)
     if fault := conflict_in(sample, rest, {n: own.any() for n, own in shares.by_class.items()}):

@@ -13,7 +13,7 @@ from acinus.datasets.contents import check_contents, join_copies, with_digests
 from acinus.datasets.faults import UNUSABLE, check_files, check_repeats
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample, Square
-from acinus.datasets.slide_labels import SlideTiles, TileRule, label_slide
+from acinus.datasets.slide_labels import NO_TISSUE, SlideTiles, TileRule, label_slide
 from acinus.datasets.tiling import named_slides, remembered
 from acinus.errors import SlideError
 from acinus.models.patterns_part import Network
@@ -88,7 +88,10 @@ def find_tiles(
         progress("Cutting slides", done, len(slides))
     placed, copies = join_copies(with_digests([*named_slides(with_tissue), *squares]))
     manifest = check_contents(manifest.changed(pictures), images, progress)
-    return Tissue(manifest.changed([*manifest.samples, *placed], [*faults, *copies]), places)
+    drawn = [sample for sample in manifest.samples if sample.digest]  # blank ones have none
+    blank = (sample for sample in manifest.sound if not sample.digest)
+    faults += [Fault(NO_TISSUE, sample, sample.path, serious=False) for sample in blank]
+    return Tissue(manifest.changed([*drawn, *placed], [*faults, *copies]), places)
 
 
 def _bare(sample: Sample) -> Sample:

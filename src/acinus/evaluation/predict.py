@@ -89,8 +89,12 @@ def window_means(
     width: int,
     progress: Progress = silent,
     dtype: type = np.float64,
+    grid: Network | None = None,
 ) -> tuple[Floats, dict[int, str]]:
-    """Each sample's mean output, or NaN and the cause where it cannot be read."""
+    """Each sample's mean output, or NaN and the cause where it cannot be read.
+
+    `grid` gives the windows, where those are not the ones that `images` reads for.
+    """
     failures, stains, loaded = {}, images.fit_stains(samples), images.stream(samples)
 
     def windows() -> Iterator[tuple[int, Rgb]]:
@@ -98,7 +102,7 @@ def window_means(
             if isinstance(found, SlideError):
                 failures[index] = str(found)
             else:
-                yield from ((index, w) for w in covering_windows(found, images.network))
+                yield from ((index, w) for w in covering_windows(found, grid or images.network))
             progress("Classifying", done, len(samples))
 
     sums: Floats = np.zeros((len(samples), width), dtype)

@@ -12,6 +12,8 @@ from acinus.records import Record
 
 PARTS = ("patterns", "grader", "cribriform")
 DIGEST_CHARS = 12
+OF_ENCODER = "The encoder "
+"""A limit that begins so passes to all that is built on the model, and cautions its figures."""
 
 
 class Figure(Record):
@@ -50,7 +52,13 @@ class About(Record):
     @property
     def cautions(self) -> list[str]:
         synthetic = "The model is synthetic: its figures prove plumbing, and never accuracy."
-        return [synthetic] * self.synthetic
+        return [synthetic] * self.synthetic + self.encoder_limits
+
+    @property
+    def encoder_limits(self) -> list[str]:
+        """In a built model, a part's name comes before each."""
+        found = (limit.partition(OF_ENCODER) for limit in self.limits)
+        return list(dict.fromkeys(start + rest for _, start, rest in found if start))
 
 
 class Ancestor(Record):

@@ -60,7 +60,7 @@ def load_entry(entry: EncoderEntry, *, download: bool) -> tuple[Encoder, PooledE
         raise ModelError(f"{place} holds other weights than those of {entry.name} that are needed.")
     try:
         if not entry.architecture:
-            folder = place.parent if place.is_file() else place
+            folder = _folder_of(place)
             backbone, own = from_folder(folder, entry.input_px, entry.options, hub.trusts_code())  # type: ignore[arg-type]
         elif len(files) == 1:
             backbone, own = from_state_dict(files[0], entry.architecture, entry.input_px)
@@ -85,6 +85,16 @@ def load_entry(entry: EncoderEntry, *, download: bool) -> tuple[Encoder, PooledE
     if entry.licence == UNSTATED:
         found["licence"] = hub.stated_licence(place) or UNSTATED
     return Encoder.model_validate(entry.model_dump() | found), network
+
+
+def _folder_of(place: Path) -> Path:
+    """timm and transformers choose a folder's file themselves, so a named one must be that."""
+    if place.is_dir():
+        return place
+    theirs = place.name == "model.safetensors" or hub.weight_files(place.parent) == [place]
+    if not (theirs and place.with_name("config.json").is_file()):
+        raise ValueError(f"{place.name} must be the only weights in a folder with its config.json")
+    return place.parent
 
 
 def _of_checkpoint(file: Path) -> dict[str, Any]:

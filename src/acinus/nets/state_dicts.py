@@ -34,6 +34,7 @@ def read_state(file: Path) -> State:
             raise ValueError("it is damaged, or holds more than weights") from error
     for key in ("teacher", "state_dict", "model"):
         state = state.get(key, state) if isinstance(state, dict) else {}
+    state = state if isinstance(state, dict) else {}
     named = {re.sub(r"^(module\.|backbone\.)+", "", str(name)): own for name, own in state.items()}
     return {
         name: own
@@ -52,11 +53,12 @@ def architecture_of(state: State) -> str:
     if blocks("cls_attn_blocks") and width in _SIZES:
         patch = 16 if "patch_embed.proj.6.0.weight" in state else 8
         return f"xcit_{_SIZES[width]}_{blocks('blocks')}_p{patch}_224"
-    if (patches := state.get("patch_embed.proj.weight")) is not None and width in _VIT_SIZES:
-        return f"vit_{_VIT_SIZES[width]}_patch{patches.shape[-1]}_224"
+    patch = state.get("patch_embed.proj.weight", torch.empty(0)).shape[-1]
+    if patch in (8, 16) and width in _VIT_SIZES:
+        return f"vit_{_VIT_SIZES[width]}_patch{patch}_224"
     if layers := _RESNETS.get((blocks("layer3"), "layer3.0.conv3.weight" in state)):
         return f"resnet{layers}"
-    raise ValueError("it holds no XCiT, ViT or ResNet")
+    raise ValueError("it holds no XCiT, ViT/8, ViT/16 or ResNet")
 
 
 def _unread() -> type:

@@ -40,8 +40,10 @@ def find_start(name: str | Path, weights: str | Path | None) -> Start | None:
         )
     if not own and is_model(name):
         return start_of_run(load_model(name))
-    if own or not (Path(name).exists() or ":" in name or name.casefold() in named_encoders()):
+    if own:
         return None
+    if not (Path(name).exists() or ":" in name or name.casefold() in named_encoders()):
+        raise ModelError(f"timm has no backbone named {name!r}, and there is no such run or file.")
     entry = entry_named(name, Path(weights) if weights else None, None)
     if not entry.architecture:
         raise UsageError(

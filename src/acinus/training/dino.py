@@ -9,6 +9,7 @@ from acinus.datasets.images import Images, rule_for
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.slide_labels import Tiling
 from acinus.datasets.unlabelled import find_tiles
+from acinus.errors import DataError, TableError
 from acinus.models.folder import Model
 from acinus.progress import Progress, silent
 from acinus.training.recipe import DinoRecipe
@@ -25,6 +26,7 @@ def train_dino(
     weights: str | Path | None = None,
     pretrained: bool | None = None,
     knn: Data | None = None,
+    knn_mpp: float | None = None,
     split: str | Path | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -38,7 +40,8 @@ def train_dino(
 ) -> Model:
     """Pretrain an encoder into `out`, or go on with the run that is there. See `train_tiles`.
 
-    `knn` are labelled tiles that a k-NN classifier is scored on after each epoch.
+    `knn` are labelled tiles that a k-NN classifier is scored on after each epoch. `mpp` would
+    replace what their slides record, so they have their own.
     """
     options = {"schedule.epochs": epochs, "schedule.seed": seed, "pretrained": pretrained}
     chosen = recipe, start_from, split, options, settings, device, progress, backbone, weights
@@ -55,5 +58,12 @@ def train_dino(
     run = DinoRun(setup, tissue._replace(manifest=settle(tissue.manifest, skip_faulty)), images)
     if not knn:
         return run.complete()
-    labelled = read_manifest(knn, mpp=mpp, class_map=class_map)
-    return run.complete(Monitor(labelled, setup, run.design.final.test, class_map, skip_faulty))
+    try:
+        labelled = read_manifest(
+            knn, mpp=knn_mpp or (mpp if knn == data else None), class_map=class_map
+        )
+        monitor = Monitor(labelled, setup, run.design.final.test, class_map, skip_faulty)
+    except TableError as error:
+        lines = str(error).replace("--mpp", "--knn-mpp").splitlines()
+        raise DataError("The labelled tiles of --knn cannot be used:", *lines) from error
+    return run.complete(monitor)

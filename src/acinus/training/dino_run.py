@@ -1,17 +1,20 @@
 """A run that pretrains an encoder."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
 from acinus.datasets.groups import groups_of
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Sample
+from acinus.datasets.seen import Seen
 from acinus.datasets.splits import Design, design_splits
 from acinus.datasets.unlabelled import TileList, Tissue
 from acinus.errors import TableError, TrainingError
 from acinus.evaluation.report.page import REPORT_FILE, render_pretraining
 from acinus.files import write_text
+from acinus.models.card import OF_ENCODER
 from acinus.models.features import Encoder
 from acinus.models.folder import Model, digest_of, save_model
 from acinus.models.networks import export_encoder, load_encoder
@@ -28,8 +31,8 @@ from acinus.training.setup import Setup
 from acinus.training.step import Figures
 from acinus.wording import count
 
-MIN_GROUPS_TO_HOLD_OUT = 5
-IDLE = "Its teacher could not tell tiles apart when training ended, so it has learnt little."
+MIN_GROUPS_TO_HOLD_OUT = 10
+IDLE = OF_ENCODER + "{} has learnt little: when pretraining ended, it told no tiles apart."
 
 
 class DinoRun(Run[DinoRecipe]):
@@ -70,9 +73,15 @@ class DinoRun(Run[DinoRecipe]):
         samples, settings = self.manifest.samples, self.plan.split
         if settings.folds:
             raise TableError("An encoder is not cross-validated: hold out a share or a fold.")
-        if len(set(groups_of(samples))) < MIN_GROUPS_TO_HOLD_OUT:
+        folds = settings.test_fold, settings.validation_fold
+        stated = folds != (None, None) or any(sample.split for sample in samples)
+        # Nothing is scored here, so what an earlier run met only keeps a random side from it.
+        met = Seen() if stated and settings.official is not False else self.met
+        groups = groups_of(samples)
+        unmet = set(groups) - set(compress(groups, met.among(samples)))
+        if len(set(groups)) < MIN_GROUPS_TO_HOLD_OUT or len(unmet) < 2:
             settings = settings.model_copy(update={"test_share": 0.0, "validation_share": 0.0})
-        return design_splits(samples, settings, self.plan.schedule.seed, self.known, self.met)
+        return design_splits(samples, settings, self.plan.schedule.seed, self.known, met)
 
     def _try_storing(self, teacher: TileEncoder) -> None:
         """Not every timm model can be stored and run as ONNX. That must show before training."""
@@ -90,7 +99,8 @@ class DinoRun(Run[DinoRecipe]):
                 self.progress("Reading tiles", done, len(squares))
 
     def _watch(self, history: Sequence[Figures], clock: Clock) -> None:
-        self._limits = [IDLE] * is_idle(history[-1])
+        ended = len(history) == self.plan.schedule.epochs
+        self._limits = [IDLE.format(self.name)] * (ended and is_idle(history[-1]))
         try:
             check_for_collapse(history, clock.steps_per_epoch, self.plan)
         except TrainingError as error:
@@ -106,8 +116,7 @@ class DinoRun(Run[DinoRecipe]):
             f"{len(history)} of {count(epochs, 'epoch')} over {count(own['tiles'], 'tile')} in "
             f"{count(own['groups'], 'group')}. Split: {self.design.final.method}."
         )
-        ended = len(history) == epochs
-        cautions = [*self.manifest.notes, *(x for x in self._limits if ended or x != IDLE)]
+        cautions = [*self.manifest.notes, *self._limits]
         page = render_pretraining(self.name, summary, cautions, history, self.settings)
         write_text(self.out / REPORT_FILE, page)
 

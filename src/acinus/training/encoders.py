@@ -94,6 +94,15 @@ def choose_encoder(
     return Chosen(Embedder(made, *encoder_runner(network, on, half)), needs_scaling=unscaled)
 
 
+def check_embeds(card: Card) -> None:
+    if not (
+        card.encoder or card.embeddings or (card.patterns and not card.patterns.network.decoder)
+    ):
+        raise ModelError(
+            f"{card.about.name} has neither an encoder nor a tile classifier to embed with."
+        )
+
+
 def measured_scaling(tiles: Iterable[Bytes]) -> dict[str, object]:
     """For an encoder that takes its mean and std from the data."""
     if not (pixels := [own.reshape(-1, 3)[::97] / 255 for own in tiles]):
@@ -130,11 +139,8 @@ def _of_network(model: Model, usual: Tiles) -> tuple[Embedding, bytes | None]:
 def _of_classifier(model: Model) -> tuple[Embedding, bytes]:
     from acinus.models.networks import as_encoder, load_encoder
 
-    part, about = model.card.patterns, model.card.about
-    if part is None or part.network.decoder:
-        raise ModelError(
-            f"{about.name} has neither an encoder nor a tile classifier to embed with."
-        )
+    check_embeds(model.card)
+    part, about = model.patterns, model.card.about
     weights, network = as_encoder(model.weights(PATTERNS_FILE)), part.network
     encoder = Encoder(
         name=about.name,

@@ -55,7 +55,7 @@ class Monitor:
         self._scale, self._images = data.scale, Images(network, KEPT_BYTES)
         groups = groups_of(self._samples)
         if len(set(groups)) < 2:
-            raise TableError("--knn needs two patients or slides that are not on the test side.")
+            raise TableError("They need two patients or slides that are not on the test side.")
         self._folds = list(GroupKFold(min(FOLDS, len(set(groups)))).split(groups, groups=groups))
 
     def __call__(self, encoder: TileEncoder) -> Figures:

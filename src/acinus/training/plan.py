@@ -54,29 +54,31 @@ def plan_run(
     options = {
         f"split.{name}": value for name, value in (named_split(split) if split else {}).items()
     }
-    if backbone and isinstance(plan := checked(kind, fields, recipe), NetworkRecipe):
-        options |= _with_backbone(plan, backbone, start, changes or {})
-    fields = overlaid(fields, options | dict(changes or {}))
+    changes = changes or {}
+    if (backbone or changes.get("pretrained")) and issubclass(kind, NetworkRecipe):
+        options |= _with_backbone(checked(kind, fields, recipe), backbone, start, changes)
+    if start and kind.PART == "encoder" and not recipe:  # the default's tiles are its own network's
+        fields |= {"network": {}}
+    fields = overlaid(fields, options | dict(changes))
     if start:
-        fields = _on_encoder(fields, start, changes or {})
+        fields = _on_encoder(fields, start, changes)
     if parent:
         fields = _adapting(kind, fields, parent, kept, recipe)
     return checked(kind, fields, recipe)
 
 
 def _with_backbone(
-    plan: NetworkRecipe, backbone: str, start: "Start | None", changes: Mapping[str, Any]
+    plan: NetworkRecipe, backbone: str | None, start: "Start | None", changes: Mapping[str, Any]
 ) -> dict[str, Any]:
     from acinus.nets.backbones import has_layer_norm
 
-    name = (
-        start.fixed["backbone"] if start else backbone.removeprefix("timm/").removeprefix("timm:")
-    )
-    if name == plan.network.backbone and not start:
+    name = start.fixed["backbone"] if start else backbone or plan.network.backbone
+    name = name.removeprefix("timm/").removeprefix("timm:")
+    pretrained = bool(plan.pretrained or start or changes.get("pretrained"))
+    if (name, pretrained) == (plan.network.backbone, plan.pretrained) and not start:
         return {}
     options = {"network.backbone": name, "network.stages": None, "network.depth": None}
     frozen = changes.get("frozen", isinstance(plan, PixelRecipe) and plan.frozen)
-    pretrained = plan.pretrained or start or changes.get("pretrained")
     if pretrained and not frozen and has_layer_norm(name):
         options["schedule.learning_rate"] = min(plan.schedule.learning_rate, LAYER_NORM_RATE)
     return options
@@ -85,17 +87,13 @@ def _with_backbone(
 def _on_encoder(fields: Fields, start: "Start", changes: Mapping[str, Any]) -> Fields:
     """The scale and the window are the encoder's, unless they are stated."""
     for name, value in start.fixed.items():
-        if (stated := changes.get(f"network.{name}", value)) != value:
+        asked = name.startswith("haar") or f"network.{name}" in changes
+        if asked and (stated := fields["network"].get(name, value)) != value:
             raise UsageError(f"network.{name} is {stated}, and {start.encoder.name} has {value}.")
     side = start.encoder.input_px
     grid = {"window_px": side, "stride_px": side * 7 // 8}
     network = {"mpp": start.mpp} | ({} if "window_px" in fields["network"] else grid)
-    fields = fields | {"network": network | fields["network"] | dict(start.fixed)}
-    if not start.model or not isinstance(about := fields.get("about", {}), dict):
-        return fields
-    theirs = start.model.card.about
-    credits = tuple(dict.fromkeys((*about.get("credits", ()), *theirs.credits)))
-    return overlaid(fields, {"about.credits": credits})
+    return fields | {"network": network | fields["network"] | dict(start.fixed)}
 
 
 def _inherited(kind: type[R], parent: Model, kept: Fields) -> Fields:

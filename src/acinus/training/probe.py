@@ -11,7 +11,7 @@ from acinus.datasets.groups import groups_of
 from acinus.datasets.manifest import Manifest
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.seen import seen_and_met
-from acinus.datasets.splits import Design, SplitSettings, design_splits, named_split
+from acinus.datasets.splits import Design, design_splits, named_split
 from acinus.errors import LeakError, TableError, UsageError
 from acinus.evaluation.probing import ProbeName, Probes, probe_rows
 from acinus.evaluation.report.page import render_probes
@@ -109,7 +109,7 @@ def probe(
 
     foreign = [own.name for own in candidates if not (own.card or own.random)]
     unknown = f"What {some(foreign)} learnt from is not recorded. If it was this data, that leaks."
-    synthetic = [f"{card.about.name}: {line}" for card in cards for line in card.about.cautions]
+    said = [f"{card.about.name}: {line}" for card in cards for line in card.about.cautions]
     leaks = [design.final.method] * ("LEAK" in design.final.method)
     probes = Probes(
         scale_kind=scale.kind,
@@ -122,7 +122,7 @@ def probe(
         seed=seed,
         seeds=seeds,
         encoders=views,
-        cautions=(*leaks, *manifest.notes, *synthetic, *[unknown] * bool(foreign)),
+        cautions=(*leaks, *manifest.notes, *said, *[unknown] * bool(foreign)),
         rows=tuple(sorted(probe_rows(found, seed), key=lambda row: row.probe != "linear")),
     )
     if folder:
@@ -139,13 +139,11 @@ def _design(
 
     def design(**fields: object) -> Design:
         own = {"validation_share": 0, "allow_pretrained": allowed}
-        return design_splits(samples, SplitSettings.model_validate(own | fields), seed, *seen)
+        settings = checked(TileRecipe, {"split": own | fields}).split
+        return design_splits(samples, settings, seed, *seen)
 
     if named or any(sample.split == "test" for sample in samples):
-        settings = named_split(named or "official")
-        if not 2 <= (settings["folds"] or 2) <= 100:
-            raise UsageError("There must be 2 to 100 folds.")
-        found = design(**settings)
+        found = design(**named_split(named or "official"))
         if not all(own.test for own in found.scoring):
             raise TableError("That split has no test side: choose another --split.")
         return found

@@ -1,7 +1,7 @@
 """An encoder's features of labelled tiles, one vector a tile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from acinus.models.torch_runner import encoder_runner
 from acinus.nets.device import choose_device
 from acinus.nets.tile_classifier import Features, TileEncoder
 from acinus.progress import Progress
-from acinus.training.encoders import Tiles, choose_encoder, measured_scaling
+from acinus.training.encoders import Tiles, check_embeds, choose_encoder, measured_scaling
 from acinus.units import Floats
 
 RANDOM = "random:"
@@ -43,16 +43,18 @@ class Candidate:
     def card(self) -> Card | None:
         """Of an encoder that Acinus trained, which tells what it has seen."""
         card = self.source.card if isinstance(self.source, Model) and not self.random else None
-        return card if card and all(own.encoder.shape for own in card.embeddings) else None
+        used = card and next(iter(card.embeddings), None)
+        return None if used and not used.encoder.shape else card
 
 
 def candidate(given: str | Path | Model) -> Candidate:
     """As for `embed`, or `NAME=WEIGHTS`, or `random:RUN`. Nothing is downloaded yet."""
     if isinstance(given, Model):
+        check_embeds(given.card)
         return Candidate(given.card.about.name, given)
     name = str(given)
     if is_model(name):
-        return Candidate(name, load_model(name))
+        return replace(candidate(load_model(name)), name=name)
     if name.startswith(RANDOM):
         model = load_model(name.removeprefix(RANDOM))
         if not model.card.encoder:
@@ -77,7 +79,7 @@ def tile_features(
     embedder = _embedder(own, unscored, device, half)
     encoder = embedder.embedding.encoder
     network, view = _resized(encoder), f"each tile resized to {encoder.input_px} px"
-    if (shape := encoder.shape) and shape.mpp and all(sample.mpp for sample in samples):
+    if (shape := encoder.shape) and shape.mpp and any(sample.mpp for sample in samples):
         network = shape
         view = f"the mean of each tile's {shape.window_px} px windows at {shape.mpp:g} µm/px"
 
@@ -86,9 +88,14 @@ def tile_features(
             progress(f"Embedding with {encoder.name}", done, total)
 
         sizes = embedder.batch_size, encoder.width
-        found, failures = window_means(
-            samples, Images(network), embedder, *sizes, report, np.float32
-        )
+        # No encoder may see more than the others, so a slide's tile comes without surroundings.
+        images = Images(network.model_copy(update={"window_px": 1}) if network.mpp else network)
+        try:
+            found, failures = window_means(
+                samples, images, embedder, *sizes, report, np.float32, network
+            )
+        except ModelError as error:
+            raise ModelError(f"{own.name}: {error}") from error
         for index, cause in failures.items():
             raise TrainingError(f"{own.name} cannot take {samples[index].origin}: {cause}")
         return found

@@ -16,7 +16,7 @@ from acinus.datasets.manifest import Manifest, Sample
 from acinus.datasets.seen import Seen, seen_and_met
 from acinus.datasets.splits import SIDES, Design, Split, design_splits
 from acinus.errors import UsageError
-from acinus.models.card import Ancestor, Card, Training
+from acinus.models.card import OF_ENCODER, Ancestor, Card, Training
 from acinus.models.folder import CARD_FILE, Model, load_model
 from acinus.models.licences import strictest
 from acinus.progress import Progress
@@ -31,6 +31,7 @@ from acinus.version import __version__
 
 BATCHES = "batches a step"
 """Processes times accumulation: a run resumes with any that come to the same."""
+UNRECORDED = OF_ENCODER + "{} does not record what it learnt from: figures on such data would leak."
 
 
 class Run(ABC, Generic[R]):
@@ -105,11 +106,7 @@ class Run(ABC, Generic[R]):
         if self.parent:
             licences = self.parent.card.licences | licences
         licences |= self.licences()
-        about = {
-            "name": self.name,
-            "licence": strictest([licences["weights"], *licences.values()]),
-            "synthetic": any(own.about.synthetic for own in (self.plan, self.encoder) if own),
-        }
+        about = {"name": self.name, "licence": strictest([licences["weights"], *licences.values()])}
         sides = {side: own for side, own in split.sides.items() if own}
         card = Card(
             about=self.plan.about.model_copy(update=about),
@@ -128,7 +125,21 @@ class Run(ABC, Generic[R]):
                 cautions=self.manifest.notes,
             ),
         )
-        return self._on_device(Model(self.out, card, "", unsaved=weights))
+        model = Model(self.out, card, "", unsaved=weights)
+        return self._on_device(model.described(**self._inherited(card)))
+
+    def _inherited(self, card: Card) -> dict[str, Any]:
+        """What is said of the encoder holds for what learns from it."""
+        cards = card, self.encoder, self.parent.card if self.parent else None
+        abouts = [own.about for own in cards if own]
+        encoders = [own.encoder for own in (self.start, *card.embeddings) if own]
+        limits = [*card.about.limits, *(x for own in abouts[1:] for x in own.encoder_limits)]
+        limits += [UNRECORDED.format(own.name) for own in encoders if own.architecture]
+        return {
+            "synthetic": any(own.synthetic for own in abouts),
+            "credits": tuple(dict.fromkeys(credit for own in abouts for credit in own.credits)),
+            "limits": tuple(dict.fromkeys(limits)),
+        }
 
     def _design(self) -> Design:
         plan = self.plan

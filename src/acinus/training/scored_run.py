@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,7 +12,7 @@ from acinus.datasets.splits import Split
 from acinus.evaluation.outputs import write_evaluation
 from acinus.evaluation.result import Protocol, measure
 from acinus.evaluation.scored import Scored
-from acinus.models.card import Measurement
+from acinus.models.card import About, Measurement
 from acinus.models.folder import CARD_FILE, Model, load_model, save_model
 from acinus.progress import Progress
 from acinus.training.checkpoint import CHECKPOINT_FILE
@@ -92,24 +93,21 @@ class ScoredRun(Run[R]):
     def _measure(self, model: Model, out_of_fold: Scored | None) -> Iterator[Measurement]:
         """The first is the headline, and the run's folder gets its report."""
         final, folds, own = self.design.final, self.design.folds, self.cautions(model)
+        record = partial(self._record, model.card.about)
         held_out = [sample for split in self.design.scoring for sample in split.test]
         if out_of_fold:
             title = f"Out of fold, by {len(folds)} models trained like this one"
-            yield self._record(Control(title, ".", out_of_fold, None, own))
+            yield record(Control(title, ".", out_of_fold, None, own))
         if final.test:
             scored = self.score(model, final.test)
-            yield self._record(
-                Control("Test side", TEST_FOLDER if folds else ".", scored, None, own)
-            )
+            yield record(Control("Test side", TEST_FOLDER if folds else ".", scored, None, own))
         if held_out:
-            yield from map(self._record, self.controls(held_out))
+            yield from map(record, self.controls(held_out))
         if final.validation:
             scored = self.score(model, final.validation)
-            yield self._record(
-                Control("Validation side", "" if held_out else ".", scored, None, own)
-            )
+            yield record(Control("Validation side", "" if held_out else ".", scored, None, own))
 
-    def _record(self, found: Control) -> Measurement:
+    def _record(self, about: About, found: Control) -> Measurement:
         """With no folder, the figures go to the card alone."""
         final, by, scored = self.design.final, found.model, found.scored
         sides = (f"{len(own):,} {side}" for side, own in final.sides.items() if own)
@@ -121,7 +119,7 @@ class ScoredRun(Run[R]):
             split=final.method + f"; {', '.join(sides)} {self.DEALT}" * (not self.design.folds),
             seed=self.plan.schedule.seed,
             recipe=by.card.settings_of(self.plan.PART) if by else self.settings,
-            cautions=(*self.manifest.notes, *found.cautions, *self._about_cautions()),
+            cautions=(*self.manifest.notes, *found.cautions, *about.cautions),
         )
         evaluation = measure(scored, protocol)
         if found.folder:
@@ -131,6 +129,3 @@ class ScoredRun(Run[R]):
         size = f"{count(len(scored.samples), self.UNIT)} in {count(scored.group_count, 'group')}"
         how = f"{self.HOW}; 95% intervals by bootstrap over groups"
         return Measurement(protocol=f"{found.title}: {size}, {how}", figures=evaluation.headline)
-
-    def _about_cautions(self) -> list[str]:
-        return self.plan.about.cautions or (self.encoder.about.cautions if self.encoder else [])

@@ -93,6 +93,8 @@ def set_up(
     start = None
     if shared:
         changes["split.official"] = True
+    if parent and options.get("pretrained"):
+        raise UsageError("--from starts from that run's weights, so it goes without --pretrained.")
     if backbone:
         from acinus.training.backbone_start import find_start
 
