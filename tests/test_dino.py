@@ -102,6 +102,19 @@ def test_the_full_networks_take_a_step(name):
         assert not torch.equal(old, slow.mlp.fc1.bias)
 
 
+def test_views_that_shrink_to_one_pixel_get_true_gradients():
+    """Of a kernel that lies on one pixel, only the middle meets any data."""
+    changes = {"network.window_px": 32, "network.haar_levels": 1, "crops.local_count": 0}
+    changes |= {"schedule.batch_size": 16}
+    network, step, batch = stepper(plan_run(DinoRecipe, None, None, "test_resnet", None, changes))
+    layer = network.student.encoder.backbone.layer4[0].conv1
+    for turn in range(5):
+        step(iter([batch(turn)]), Clock(turn, 10, 1))
+        middle = layer.weight.grad[..., 1, 1]
+        assert layer.weight.grad.count_nonzero() == middle.count_nonzero()
+    assert middle.any()
+
+
 def test_a_step_clips_freezes_decays_and_averages_as_published():
     changes = TINY | {"schedule.batch_size": 4, "schedule.clip": 0.01, "schedule.accumulation": 2}
     changes |= {"schedule.mixed_precision": False, "schedule.teacher_momentum": 0.9}

@@ -233,8 +233,9 @@ def test_a_gpus_worker_processes_make_the_same_batches_from_any_step(tmp_path, c
 def test_a_backbone_that_cannot_be_stored_is_refused_before_training(
     tmp_path, tile_set, monkeypatch
 ):
-    from acinus.models import weights
+    from acinus.models import networks, weights
 
+    networks._pixel_graph.cache_clear()
     monkeypatch.setattr(weights, "MAX_WEIGHTS", 1000)
     with pytest.raises(ModelError, match="test_vit is over the limit"):
         api.train_tiles(tile_set, tmp_path / "run", "histovit", settings=TINY_VIT)

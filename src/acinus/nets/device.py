@@ -1,6 +1,7 @@
 """Where networks run, and at which precision."""
 
 import torch
+from torch import Tensor, nn
 
 from acinus.errors import UsageError
 
@@ -22,3 +23,18 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32
+
+
+def mend_half_gradients(network: nn.Module) -> None:
+    """In bfloat16 on a CPU, PyTorch gives a convolution of a 1 px map a random weight gradient."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and max(layer.kernel_size) > 1:
+            layer.register_forward_hook(_one_pixel_in_float32)
+
+
+def _one_pixel_in_float32(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    if min(inputs[0].shape[2:]) > 1:
+        return output
+    with torch.autocast("cpu", enabled=False):
+        exact: Tensor = layer.forward(inputs[0].float())
+    return exact.to(output.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from acinus.nets.device import fast_dtype
+from acinus.nets.device import fast_dtype, mend_half_gradients
 from acinus.training.schedule import Clock, Steps
 from acinus.training.team import Team
 from acinus.units import Ints
@@ -63,6 +63,8 @@ class Step:
         self._parameters = [p for p in task.network.parameters() if p.requires_grad]
         self._buffers = [own for own in task.network.buffers() if own.is_floating_point()]
         dtype = fast_dtype(device) if schedule.mixed_precision else torch.float32
+        if device.type == "cpu" and dtype != torch.float32:
+            mend_half_gradients(task.network)
         self.precision = partial(torch.autocast, device.type, dtype, enabled=dtype != torch.float32)
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         # Biases and norms take no weight decay.
