@@ -1,4 +1,4 @@
-"""Time embedding, U-Nets and graders against their bare networks. Leave the machine idle."""
+"""Time embedding, probes, U-Nets and graders against bare networks. Leave the machine idle."""
 
 import shutil
 import subprocess
@@ -8,13 +8,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from mosaics import make_mosaics
+from mosaics import data_folder, make_mosaics
 from speed import command, finish, network_seconds, peak_mb, report
 from timing import seconds
 
 import acinus
 from acinus.models.card import About, Card
-from acinus.models.embedder import Embedder
 from acinus.models.features import ForeignFeatures
 from acinus.models.folder import digest_of, save_model
 from acinus.models.grader import Aggregator, GraderPart
@@ -28,28 +27,40 @@ from acinus.training.recipe import GraderRecipe, SegmenterRecipe
 FEATURES = 1280
 
 
-def bare_seconds(embedder: Embedder, tiles: int) -> float:
+def bare_seconds(tiles: int, stain: str | None = None) -> float:
+    asked = Tiles(None, None, stain)
+    chosen = choose_encoder("resnet18", asked, PATHOS_TILES, part="grader", device="auto")
+    embedder = chosen.embedder
     side, size = embedder.embedding.encoder.input_px, embedder.batch_size
     batch = list(np.random.default_rng(0).integers(256, size=(size, side, side, 3), dtype="u1"))
     embedder(batch, stains := [np.eye(3)] * size)
     return seconds(lambda: [embedder(batch, stains) for _ in range(10)]) * tiles / (10 * size)
 
 
+def time_once(*arguments: object) -> tuple[float, float]:
+    start = time.perf_counter()
+    memory = peak_mb(process := command(*arguments))
+    finish(process)
+    return time.perf_counter() - start, memory
+
+
 def time_embedding(name: str, slides: list[Path], out: Path) -> None:
     shutil.rmtree(out, ignore_errors=True)
-    start = time.perf_counter()
-    memory = peak_mb(process := command("embed", *slides, "--encoder", "resnet18", "--out", out))
-    taken = time.perf_counter() - start
-    finish(process)
+    taken, memory = time_once("embed", *slides, "--encoder", "resnet18", "--out", out)
     shutil.rmtree(out)
     start = time.perf_counter()
     tiles = acinus.embed(slides, out, "resnet18").tiles
     called = time.perf_counter() - start
-    asked = Tiles(None, None, None)
-    chosen = choose_encoder("resnet18", asked, PATHOS_TILES, part="grader", device="auto")
-    floor = bare_seconds(chosen.embedder, tiles)
+    floor = bare_seconds(tiles)
     report(f"`acinus embed`: {name}, {tiles:,} tiles", taken, floor, memory)
     report(f"`embed`: {name}", called, floor)
+
+
+def time_probing(name: str) -> None:
+    tiles = data_folder() / name
+    count = len(acinus.read_manifest(tiles).samples)
+    taken, memory = time_once("probe", tiles, "--encoder", "resnet18")
+    report(f"`acinus probe`: {count:,} tiles", taken, bare_seconds(count, "none"), memory)
 
 
 def time_unet(slide: Path, out: Path) -> None:
@@ -108,6 +119,8 @@ def main() -> None:
         print("| Work | Time | Network alone | Ratio | Peak memory |\n|---|---|---|---|---|")
         time_embedding("one core", slides[:1], work / "features")
         time_embedding("ten slides", slides, work / "features")
+        time_probing("zurich-tiles")
+        time_probing("panda-tiles")
         time_unet(slides[0], work / "unet")
         print("\n| One member | Runner | 500 tiles | 50,000 tiles | Peak memory |")
         print("|---|---|---|---|---|")

@@ -17,32 +17,50 @@ import torch
 from mosaics import data_folder, make_mosaics
 
 import acinus
+from acinus.datasets.images import Images, rule_for
+from acinus.datasets.slide_labels import Tiling
 from acinus.datasets.splits import Split
+from acinus.datasets.unlabelled import TileList, find_tiles
 from acinus.nets.device import choose_device
 from acinus.progress import silent
+from acinus.training.dino_task import DinoBatches, DinoTask, build_dino
 from acinus.training.loop import own_draws, starting_clock
 from acinus.training.pixel_batches import burst_size
 from acinus.training.plan import plan_run
-from acinus.training.recipe import TileRecipe
+from acinus.training.recipe import DinoRecipe, Recipe, TileRecipe
 from acinus.training.setup import KEPT_GB
-from acinus.training.step import Step
+from acinus.training.step import Step, Task
 from acinus.training.team import Team
 from acinus.training.tile_data import prepare_tiles
 from acinus.training.tile_task import TileTask
 
 ROUNDS = 7
 ROUND_S = 1.5
+ENDLESS = {"pretrained": False, "schedule.epochs": 10_000}
+PRETRAINING = ("bony-small", "bony", "bonywave")
+
+
+def classifying(data: Path, recipe: str, out: Path, memory_gb: float) -> tuple[Task, Recipe]:
+    plan = plan_run(TileRecipe, recipe, changes=ENDLESS)
+    options = {"fit_scale": True, "skip_faulty": False, "out": out, "progress": silent}
+    tiles = prepare_tiles(acinus.read_manifest(data), plan, None, memory_gb=memory_gb, **options)
+    return TileTask(tiles, Split(list(tiles.manifest.samples), [], [], ""), plan), plan
+
+
+def pretraining(data: Path, recipe: str, out: Path, memory_gb: float) -> tuple[Task, Recipe]:
+    plan = plan_run(DinoRecipe, recipe, changes=ENDLESS)
+    images = Images(plan.network, int(memory_gb * 2**30))
+    rule = rule_for(plan.network, Tiling(min_tissue=plan.min_tissue), None)
+    tissue = find_tiles(acinus.read_manifest(data), images, rule, out, silent)
+    batches = DinoBatches(TileList(tissue.manifest.sound, tissue.places), images, plan)
+    return DinoTask(build_dino(plan, False), batches, plan, None, print), plan
 
 
 def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = True) -> None:
     """Without `kept`, every tile is read from its file, as in a set too large for memory."""
     device = choose_device()
-    plan = plan_run(TileRecipe, recipe, changes={"pretrained": False, "schedule.epochs": 10_000})
-    options = {"fit_scale": True, "skip_faulty": False, "out": out, "progress": silent}
-    tiles = prepare_tiles(
-        acinus.read_manifest(data), plan, None, memory_gb=KEPT_GB * kept, **options
-    )
-    task = TileTask(tiles, Split(list(tiles.manifest.samples), [], [], ""), plan)
+    prepare = pretraining if recipe in PRETRAINING else classifying
+    task, plan = prepare(data, recipe, out, KEPT_GB * kept)
     task.network.to(device).train()
     team = Team(device)
     step, clock = Step(task, plan.schedule, team), starting_clock(task, plan.schedule, team)
@@ -72,7 +90,8 @@ def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=["default", "biopsy-resnet18", "histovit"])
+    usual = ["default", "biopsy-resnet18", "histovit", "bony-small"]
+    parser.add_argument("recipes", nargs="*", default=usual)
     recipes, tiles = parser.parse_args().recipes, data_folder() / "panda-tiles"
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

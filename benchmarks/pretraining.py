@@ -1,6 +1,6 @@
 """Pretrain and probe on the sample data, at sizes that fit two CPU cores.
 
-The runs go to `runs/pretraining`, and resume. Together they take about an hour.
+The runs go to `runs/pretraining`, and resume. Together they take under an hour.
 """
 
 import argparse
@@ -9,13 +9,11 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 from mosaics import data_folder, make_mosaics
 from speed import finish, peak_mb
 
 import acinus
 from acinus.datasets.layouts.table import write_manifest
-from acinus.tables import read_table
 
 OUT = Path("runs/pretraining")
 TILES = data_folder() / "panda-tiles"
@@ -39,9 +37,12 @@ def small() -> None:
 
 def probes() -> None:
     """Only the test fold is scored. Each table compares with the first of its encoders."""
-    for name, others in (("small", "small-haar resnet18"), ("small-haar", "")):
-        encoders = f"random:{name} {name} {others}"
-        run(f"probe {TILES} --split small --encoder {encoders} --out probes-{name}")
+    samples = acinus.read_manifest(TILES).samples
+    write_manifest(OUT / "karolinska.csv", [own for own in samples if own.centre == "karolinska"])
+    for data in (TILES, Path("karolinska.csv")):
+        for name, others in (("small", "small-haar resnet18"), ("small-haar", "")):
+            encoders = f"random:{name} {name} {others}"
+            run(f"probe {data} --split small --encoder {encoders} --out {data.stem}-{name}")
 
 
 def decoders() -> None:
@@ -60,8 +61,7 @@ def full() -> None:
     for recipe in ("bony", "bonywave"):
         short = "--epochs 3 --set schedule.batch_size=8"
         run(f"train dino few.csv --recipe {recipe} {short} --out {recipe}")
-        losses = [float(row.cells["loss"]) for row in read_table(OUT / recipe / "history.csv")]
-        print("Losses:", np.round(losses, 2))
+        print((OUT / recipe / "history.csv").read_text(encoding="utf-8"))
 
 
 def main() -> None:

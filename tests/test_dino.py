@@ -250,6 +250,9 @@ def test_colour_and_blur_agree_with_torchvision_and_scipy(cancer_pixels):
     ("information", "entropy", "remedy"),
     [
         ([0] * 5 + [0.5] * 10, 5, None),  # slow to wake
+        ([0] * 4 + [2e-4, 1e-3, 6e-3, 0.015, 0.03], 8.3, None),  # and still climbing
+        ([0] * 4 + [2e-4, 1e-3, 1.1e-3, 1e-3], 8.3, "final_teacher_temperature"),
+        ([0] * 5 + [1e-6, 1e-5], 8.3, "final_teacher_temperature"),
         ([1, 1, 0.01, 1, 1], 5, None),
         ([0] * 6, 8.3, None),
         ([0] * 7, 8.3, "final_teacher_temperature"),

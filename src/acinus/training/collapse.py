@@ -10,6 +10,8 @@ from acinus.wording import count
 
 MIN_INFORMATION, AWAKE_INFORMATION = 0.02, 0.2
 """In nats. Under the first, the teacher gives every tile much the same output."""
+ROUNDING, WAKING_RISE = 1e-4, 1.25
+"""A network whose branches start near zero, as Bony's do, climbs from nothing for many steps."""
 
 
 def is_idle(epoch: Figures) -> bool:
@@ -22,10 +24,12 @@ def check_for_collapse(
     """A random teacher is idle too, so the first half of the warm-up counts only once it woke."""
     schedule, outputs = recipe.schedule, recipe.dino.outputs
     grace = max(schedule.frozen_epochs, schedule.capped(schedule.warmup_epochs) // 2)
-    idle, woke = 0, False
+    idle, best = 0, ROUNDING
     for number, epoch in enumerate(history):
-        idle = idle + 1 if is_idle(epoch) and (woke or number >= grace) else 0
-        woke = woke or (epoch["teacher_information"] or 0) >= AWAKE_INFORMATION
+        information = epoch["teacher_information"] or 0
+        waking = best < AWAKE_INFORMATION and (number < grace or information > best * WAKING_RISE)
+        idle = idle + 1 if is_idle(epoch) and not waking else 0
+        best = max(best, information)
     if not recipe.collapse_steps or idle * steps_per_epoch < recipe.collapse_steps:
         return
     entropy, uniform = history[-1]["teacher_entropy"] or 0, math.log(outputs)
