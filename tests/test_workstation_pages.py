@@ -12,8 +12,11 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def page(browser):
-    """Fails on a script's error, a breach of the content policy, or a request to another host."""
+def page(browser, start):
+    """Fails on a script's error, a breach of the content policy, or a request to another host.
+
+    It takes `start` so that it closes before the servers do, with its tiles still on their way.
+    """
     page, trouble = browser.new_page(viewport={"width": 1366, "height": 768}), []
     refusal = re.compile(r"status of 4\d\d|^\[DOM\]|^Tile .* failed|willReadFrequently")
     page.on("console", lambda line: refusal.search(line.text) or trouble.append(line.text))
