@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from mosaics import data_folder, make_mosaics
-from speed import command, finish, network_seconds, peak_mb, report
+from speed import command, network_seconds, report, time_once
 from timing import seconds
 
 import acinus
@@ -37,16 +37,9 @@ def bare_seconds(tiles: int, stain: str | None = None) -> float:
     return seconds(lambda: [embedder(batch, stains) for _ in range(10)]) * tiles / (10 * size)
 
 
-def time_once(*arguments: object) -> tuple[float, float]:
-    start = time.perf_counter()
-    memory = peak_mb(process := command(*arguments))
-    finish(process)
-    return time.perf_counter() - start, memory
-
-
 def time_embedding(name: str, slides: list[Path], out: Path) -> None:
     shutil.rmtree(out, ignore_errors=True)
-    taken, memory = time_once("embed", *slides, "--encoder", "resnet18", "--out", out)
+    taken, memory = time_once(command("embed", *slides, "--encoder", "resnet18", "--out", out))
     shutil.rmtree(out)
     start = time.perf_counter()
     tiles = acinus.embed(slides, out, "resnet18").tiles
@@ -59,7 +52,7 @@ def time_embedding(name: str, slides: list[Path], out: Path) -> None:
 def time_probing(name: str) -> None:
     tiles = data_folder() / name
     count = len(acinus.read_manifest(tiles).samples)
-    taken, memory = time_once("probe", tiles, "--encoder", "resnet18")
+    taken, memory = time_once(command("probe", tiles, "--encoder", "resnet18"))
     report(f"`acinus probe`: {count:,} tiles", taken, bare_seconds(count, "none"), memory)
 
 

@@ -6,11 +6,10 @@ The runs go to `runs/pretraining`, and resume. Together they take under an hour.
 import argparse
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from mosaics import data_folder, make_mosaics
-from speed import finish, peak_mb
+from speed import time_once
 
 import acinus
 from acinus.datasets.layouts.table import write_manifest
@@ -23,11 +22,9 @@ SMALL = {"small": "", "small-haar": "--set network.haar_levels=1"}
 
 def run(line: str) -> None:
     print(f"\n$ acinus {line}", flush=True)
-    start = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "acinus", *line.split()], cwd=OUT)
-    memory = peak_mb(process, every_s=0.2)
-    finish(process)
-    print(f"It took {time.perf_counter() - start:,.0f} s, in {memory / 1000:.1f} GB.", flush=True)
+    taken, memory = time_once(process, every_s=0.2)
+    print(f"It took {taken:,.0f} s, in {memory / 1000:.1f} GB.", flush=True)
 
 
 def small() -> None:

@@ -41,6 +41,14 @@ def peak_mb(process: subprocess.Popen[bytes], every_s: float = 0.005) -> float:
     return peak / 1e6
 
 
+def time_once(process: subprocess.Popen[bytes], every_s: float = 0.005) -> tuple[float, float]:
+    """The seconds and peak MB of a command that has just been started."""
+    start = time.perf_counter()
+    memory = peak_mb(process, every_s)
+    finish(process)
+    return time.perf_counter() - start, memory
+
+
 def network_seconds(classifier: Classifier, windows: int) -> float:
     """The floor: the bare network on as many windows, from memory."""
     side, size = classifier.network.window_px, classifier.batch_size
