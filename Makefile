@@ -32,5 +32,5 @@ bench: .venv/.dev
 	@touch $@
 
 .venv/.dev: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable '.[train,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[train,ray,dev]'
 	@touch $@ .venv/.base

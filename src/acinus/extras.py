@@ -10,3 +10,8 @@ def require_train_extra(job: str) -> None:
         raise UsageError(
             f'{job} needs PyTorch: run pip install ".[train]" in your clone of Acinus.'
         )
+
+
+def require_ray_extra() -> None:
+    if not find_spec("ray"):
+        raise UsageError('A cluster needs Ray: run pip install ".[ray]" in your clone of Acinus.')

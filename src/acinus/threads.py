@@ -6,7 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-THREADS = min(8, os.cpu_count() or 1)
+import loky
+
+CORES: int = loky.cpu_count()
+"""Those that this process may use, which under Slurm or in a container is not all of them."""
+THREADS = min(8, CORES)
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -16,6 +20,12 @@ def launched() -> tuple[int, int]:
     if not {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys():
         return 0, 1
     return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
+def environment_for(cores: int) -> dict[str, str]:
+    """What holds a new process, and the libraries in it, to its share of the cores."""
+    names = ("LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+    return dict.fromkeys(names, str(cores))
 
 
 def in_order(work: Callable[[T], R], items: Iterable[T], ahead: int = THREADS) -> Iterator[R]:

@@ -4,6 +4,7 @@ It is a plain subprocess: multiprocessing would run the user's script again in t
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,14 +13,19 @@ from typing import IO, Any
 
 from acinus.errors import AcinusError, ModelError, SlideError
 from acinus.progress import Progress
+from acinus.threads import environment_for
+
+
+class CrashError(SlideError):
+    """The process died on a slide, which may or may not have been the cause."""
 
 
 class Worker:
     """Starts on the first request, and again after a crash."""
 
-    def __init__(self, module: str) -> None:
-        """`module` calls `answer_requests` when it is run."""
-        self._module = module
+    def __init__(self, module: str, cores: int | None = None) -> None:
+        """`module` calls `answer_requests` when it is run. `cores` are its share of the machine."""
+        self._module, self._settings = module, environment_for(cores) if cores else {}
         self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes] | None = None
 
@@ -73,7 +79,11 @@ class Worker:
         # -P keeps the working folder, which may be a stranger's, off the import path.
         command = [sys.executable, "-P", "-m", self._module]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | self._settings,
         )
         return self._process
 
@@ -87,4 +97,4 @@ class Worker:
             )
         if "Timeout (" in log:
             return SlideError("The decoder stopped responding on this file.")
-        return SlideError(f"The decoder crashed or ran out of memory on this file (code {code}).")
+        return CrashError(f"The decoder crashed or ran out of memory on this file (code {code}).")

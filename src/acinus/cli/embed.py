@@ -5,7 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from acinus.cli.options import DeviceOption, HalfOption, TileMppOption, WeightsOption
+from acinus.cli.options import (
+    DeviceOption,
+    HalfOption,
+    RayOption,
+    TileMppOption,
+    WeightsOption,
+    WorkersOption,
+)
 from acinus.cli.train import keep_freed_memory
 
 MAX_FAILURES_SHOWN = 40
@@ -36,6 +43,8 @@ def embed(
     device: DeviceOption = "auto",
     half: HalfOption = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Tiles at once.")] = None,
+    workers: WorkersOption = None,
+    ray: RayOption = None,
 ) -> None:
     """Turn each slide into one HDF5 file of tile features. Needs the train extra.
 
@@ -60,6 +69,8 @@ def embed(
             device=device,
             half=half,
             batch_size=batch_size,
+            workers=workers,
+            ray=ray,
             progress=progress,
         )
     for name, cause in list(found.failures.items())[:MAX_FAILURES_SHOWN]:

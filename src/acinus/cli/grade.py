@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from acinus.cli.options import ModelOption, RunnerOption
+from acinus.cli.options import ModelOption, RayOption, RunnerOption, WorkersOption
 
 
 def grade(
@@ -21,6 +21,8 @@ def grade(
         str | None, typer.Option(help="The slides' stain. Only H&E is graded.")
     ] = None,
     runner: RunnerOption = "onnx",
+    workers: WorkersOption = None,
+    ray: RayOption = None,
 ) -> None:
     """Suggest a grade, an extent and an overlay for each slide."""
     from acinus.batch.grade import grade as grade_slides
@@ -30,6 +32,8 @@ def grade(
 
     loaded = load_model(model, runner)
     with progress_bar() as progress:
-        batch = grade_slides(slides, out, loaded, mpp=mpp, stain=stain, progress=progress)
+        batch = grade_slides(
+            slides, out, loaded, mpp=mpp, stain=stain, workers=workers, ray=ray, progress=progress
+        )
     print_results(batch, loaded)
     raise typer.Exit(1 if batch.failed else 0)

@@ -11,7 +11,14 @@ from acinus.errors import UsageError
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
 RunnerOption = Annotated[
     Literal["onnx", "torch"],
-    typer.Option(help="torch needs the train extra, and uses a GPU if there is one."),
+    typer.Option(help="torch needs the train extra, and uses any GPUs."),
+]
+WorkersOption = Annotated[
+    int | None, typer.Option(min=1, help="Slides at once; by default as suits the cores and GPUs.")
+]
+RayOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster: HOST:PORT, or auto."),
 ]
 TileMppOption = Annotated[
     float | None, typer.Option(help="µm per pixel of the files whose row gives none.")

@@ -1,7 +1,8 @@
 """An encoder ready to run, whichever runner is behind it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from acinus.models.features import Embedding
 from acinus.models.runner import CPU_BATCH_PIXELS, Runner, run_checked, tile_inputs
@@ -17,6 +18,10 @@ class Embedder:
     @property
     def batch_size(self) -> int:
         return max(1, self.batch_pixels // self.embedding.encoder.input_px**2)
+
+    def in_batches_of(self, tiles: int | None) -> Self:
+        pixels = tiles and tiles * self.embedding.encoder.input_px**2
+        return replace(self, batch_pixels=pixels or self.batch_pixels)
 
     def __call__(self, tiles: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
         inputs = tile_inputs(tiles, stains, self.embedding.stain)

@@ -15,7 +15,7 @@ from acinus.models.card import Card
 from acinus.models.classifier import Classifier
 from acinus.models.cribriform import CRIBRIFORM_FILE
 from acinus.models.embedder import Embedder
-from acinus.models.features import Embedding, ForeignFeatures
+from acinus.models.features import Embedding, Encoder, ForeignFeatures
 from acinus.models.grader import Grader
 from acinus.models.hub import locate
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
@@ -51,6 +51,23 @@ class Model:
             raise ModelError(f"The model {self.card.about.name} has no pattern part.")
         return self.card.patterns
 
+    @property
+    def hub_encoders(self) -> list[Encoder]:
+        """PyTorch runs these, whichever the runner."""
+        return [own.encoder for own in self.card.embeddings if not own.encoder.file]
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.runner == "torch" or bool(self.hub_encoders)
+
+    def devices(self) -> list[str]:
+        """Those over which a batch can be spread."""
+        if not self.uses_torch:
+            return ["cpu"]
+        from acinus.nets.device import devices_for
+
+        return devices_for(self.device)
+
     def check_fit_together(self) -> None:
         """Whether the parts make something that grades a slide."""
         card = self.card
@@ -69,7 +86,7 @@ class Model:
 
     def check_grades_prostate(self) -> None:
         self.check_fit_together()
-        for encoder in (own.encoder for own in self.card.embeddings if not own.encoder.file):
+        for encoder in self.hub_encoders:
             require_train_extra(f"The encoder {encoder.name}")
             locate(encoder)
 

@@ -8,6 +8,7 @@ import onnxruntime
 
 from acinus.errors import ModelError
 from acinus.models.runner import Arrays, Runner
+from acinus.threads import CORES
 
 
 def onnx_runner(weights: bytes, *, frugal: bool = False) -> Runner:
@@ -15,6 +16,8 @@ def onnx_runner(weights: bytes, *, frugal: bool = False) -> Runner:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    # Left to itself, it starts a thread for each of the machine's cores, and pins it there.
+    options.intra_op_num_threads = 0 if os.cpu_count() == CORES else CORES
     options.enable_cpu_mem_arena = options.enable_mem_pattern = not frugal
     # Idle threads that spin would take the cores from the threads that decode the slide.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

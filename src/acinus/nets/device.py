@@ -15,6 +15,13 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(present[0] if name == "auto" else name)
 
 
+def devices_for(name: str) -> list[str]:
+    """`auto` and `cuda` stand for every CUDA GPU."""
+    if choose_device(name).type == "cuda" and name in ("auto", "cuda"):
+        return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return [str(choose_device(name))]
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """Half precision only where the hardware has it: emulated, it is slower than float32."""
     if device.type == "cuda":

@@ -1,15 +1,16 @@
 """`acinus embed`: slides and tile sets to one file of features each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from acinus.batch.cluster import connected, on_cluster
+from acinus.batch.crew import Work, check_workers, on_this_machine, usual_workers
 from acinus.datasets.faults import check_repeats, log, summarise
-from acinus.datasets.feature_files import Origin, write_features
-from acinus.datasets.feature_matching import place_of
 from acinus.datasets.graded_slides import whole_specimens
 from acinus.datasets.licences import data_licences
 from acinus.datasets.manifest import Manifest, Sample
@@ -17,15 +18,14 @@ from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.whole_slides import WholeSlide, whole_slides
 from acinus.errors import SlideError, UsageError
 from acinus.extras import require_train_extra
-from acinus.models.bag import Bag
 from acinus.models.embedder import Embedder
 from acinus.models.features import Embedding, Pooling
 from acinus.models.folder import Model
 from acinus.models.licences import strictest
 from acinus.progress import Progress, silent
+from acinus.training.embed_slide import READER, SlideEmbedder, first_tiles
 from acinus.training.encoders import Tiles, choose_encoder, measured_scaling
-from acinus.training.feature_folder import FeatureFolder, name_of
-from acinus.training.read_ahead import Reply, first_tiles, reading
+from acinus.training.feature_folder import FeatureFolder, Job
 
 PATHOS_TILES = Tiles(256, 0.5, "macenko")
 SCALING_SLIDES = 8
@@ -56,10 +56,15 @@ def embed(
     device: str = "auto",
     half: bool | None = None,
     batch_size: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     progress: Progress = silent,
 ) -> Embedded:
     """Write each slide's features to `out`, with `bags.csv`. A failure never stops the rest."""
     require_train_extra("Embedding")
+    from acinus.nets.device import devices_for
+
+    check_workers(workers)
     if batch_size is not None and batch_size < 1:
         raise UsageError("The batch size must be 1 or more.")
     out, folder = Path(out), FeatureFolder(Path(out))
@@ -67,47 +72,41 @@ def embed(
     for line in (*summarise(manifest.faults), *manifest.notes):
         log.warning(line)
     asked = Tiles(size, tile_mpp, None if macenko is None else "macenko" if macenko else "none")
-    options = {"weights": weights, "pooling": pooling, "half": half, "device": device}
+    here = "cpu" if ray else device  # a cluster's head need have no GPU
+    options = {"weights": weights, "pooling": pooling, "half": half, "device": here}
     choose = partial(choose_encoder, encoder, asked, PATHOS_TILES, part="grader", **options)  # type: ignore[arg-type]
-    if (chosen := choose()).needs_scaling:
-        chosen = choose(scaling=_scaling(folder.embedding, whole, chosen.embedder))
-    embedder = chosen.embedder
-    if batch_size:
-        embedder = replace(
-            embedder, batch_pixels=batch_size * embedder.embedding.encoder.input_px**2
-        )
-    folder.check_holds_only(embedder.embedding)
-    chosen.keep_in(out)
+    with connected(ray):
+        if (chosen := choose()).needs_scaling:
+            chosen = choose(scaling=_scaling(folder.embedding, whole, chosen.embedder))
+        embedding, licences = chosen.embedder.embedding, data_licences(manifest).values()
+        folder.check_holds_only(embedding)
+        chosen.keep_in(out)
+        plan = folder.plan(whole, progress)
+        jobs, failures, reused = plan.jobs, plan.failures, len(plan.reused)
+        files = {key: file.path for key, file in plan.reused.items()}
+        tiles = sum(file.tiles for file in plan.reused.values())
 
-    plan = folder.plan(whole, progress)
-    jobs, failures, reused = plan.jobs, plan.failures, len(plan.reused)
-    files = {key: file.path for key, file in plan.reused.items()}
-    tiles, licences = sum(f.tiles for f in plan.reused.values()), data_licences(manifest).values()
-    with reading([job.slide for job in jobs], embedder) as streams:
-        for done, (job, stream) in enumerate(zip(jobs, streams, strict=True)):
-            sample = job.slide.sample
+        def done(slides: float) -> None:
+            progress("Embedding", reused + slides, reused + len(jobs))
 
-            def report(share: float, done: int = done) -> None:
-                progress("Embedding", reused + done + share, reused + len(jobs))
-
-            try:
-                bag, facts = _bag(stream, embedder, report)
-            except SlideError as error:
-                failures[sample.key] = str(error)
-                continue
-            origin = Origin(
-                name=name_of(sample),
-                place=place_of(sample.file),
-                digest=job.digest,
-                stamp=job.stamp,
-                licence=strictest(licences) if licences else None,
-                **facts,
-            )
-            write_features(job.path, bag, embedder.embedding, origin)
-            files[sample.key], tiles = job.path, tiles + len(bag.features)
-            if origin.unread_mm2 or not len(bag.features):
-                unread = f"{origin.unread_mm2:.2g} mm² could not be decoded"
-                log.warning(f"{sample.path}: {unread if origin.unread_mm2 else 'no tissue'}.")
+        stored, licence = next(iter(chosen.files.values()), None), licences and strictest(licences)
+        do = SlideEmbedder(embedding, stored, half, batch_size, licence or None)
+        work, tasks = Work(do, READER, device, large=True), list(map(_anywhere, jobs))
+        if ray:
+            outcomes = on_cluster(work, tasks, done, out, workers)
+        else:
+            do.place((devices := devices_for(device))[0], chosen.embedder)
+            outcomes = on_this_machine(work, tasks, done, devices, workers or _readers(devices))
+        with closing(outcomes):
+            for index, made in outcomes:
+                sample = jobs[index].slide.sample
+                if isinstance(made, SlideError):
+                    failures[sample.key] = str(made)
+                    continue
+                files[sample.key], tiles = jobs[index].path, tiles + made.tiles
+                if made.unread_mm2 or not made.tiles:
+                    unread = f"{made.unread_mm2:.2g} mm² could not be decoded"
+                    log.warning(f"{sample.path}: {unread if made.unread_mm2 else 'no tissue'}.")
     samples = [replace(s, features=files.get(s.key)) for s in _without_faulty_grades(manifest)]
     folder.write_table(samples, plan.unchanged)
     named = {
@@ -115,7 +114,7 @@ def embed(
         for s in samples
         if s.key in failures
     }
-    return Embedded(embedder.embedding, samples, named, tiles, reused)
+    return Embedded(embedding, samples, named, tiles, reused)
 
 
 def _without_faulty_grades(manifest: Manifest) -> list[Sample]:
@@ -127,26 +126,16 @@ def _without_faulty_grades(manifest: Manifest) -> list[Sample]:
     ]
 
 
-def _bag(
-    stream: Iterator[Reply], embedder: Embedder, report: Callable[[float], None]
-) -> tuple[Bag, Reply]:
-    plan, side = next(stream), embedder.embedding.encoder.input_px
-    corners = np.array(plan["corners"], np.int64).reshape(-1, 2)
-    features = np.empty((len(corners), embedder.embedding.width), np.float32)
-    sharpness, done = np.full(len(corners), np.nan, np.float32), 0
-    for batch in stream:
-        rows, tiles = batch["indices"], np.frombuffer(batch["data"], np.uint8)
-        features[rows] = embedder(
-            list(tiles.reshape(-1, side, side, 3)), [plan["stain"]] * len(rows)
-        )
-        sharpness[rows], done = batch["sharpness"], done + len(rows)
-        report(done / len(corners))
-    read = np.isfinite(sharpness)
-    bag = Bag(features if read.all() else features[read], corners[read], sharpness[read])
-    unread = plan["unread_mm2"] + (~read).sum() * (side * embedder.embedding.read_mpp / 1000) ** 2
-    if unread and not read.any():
-        raise SlideError("None of its tissue can be decoded.")
-    return bag, plan["facts"] | {"unread_mm2": round(unread, 5)}
+def _readers(devices: Sequence[str]) -> int:
+    """While one looks for a slide's tissue, a second keeps the device busy."""
+    return max(2 * len(devices), 0 if devices[0] == "cpu" else usual_workers(devices))
+
+
+def _anywhere(job: Job) -> Job:
+    """With absolute paths, since a cluster's workers start in another folder."""
+    sample = replace(job.slide.sample, file=job.slide.sample.file.absolute())
+    slide = WholeSlide(sample, tuple(tile.absolute() for tile in job.slide.tiles))
+    return replace(job, slide=slide, path=job.path.absolute())
 
 
 def _scaling(

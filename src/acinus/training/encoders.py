@@ -62,10 +62,8 @@ def choose_encoder(
 ) -> Chosen:
     """A model stands for the encoder and tiles of its `part`, or else for its tile classifier."""
     from acinus.models.encoder_loading import entry_named, load_entry
-    from acinus.models.networks import load_encoder
     from acinus.models.torch_runner import encoder_runner
     from acinus.nets.device import choose_device
-    from acinus.nets.tile_classifier import Features
 
     on, place = choose_device(device), Path(weights) if weights else None
     model, own = None, usual
@@ -83,8 +81,7 @@ def choose_encoder(
                 raise UsageError(f"{entry.name} was trained with stain normalisation: {own.stain}.")
             files = {entry.file: stored or model.weights(entry.file)}
             made = checked(Embedding, encoder=entry, **asked._replace(stain=None).before(own))
-            run = encoder_runner(Features(load_encoder(files[entry.file], entry.shape)), on, half)
-            return Chosen(Embedder(made, *run), files, model.card)
+            return Chosen(embedder_on(device, made, files[entry.file], half), files, model.card)
         wanted = entry.model_copy(update={"folder": str(place.resolve())} if place else {})
     else:
         wanted = entry_named(str(name), place, pooling).model_copy(update=scaling)  # type: ignore[assignment]
@@ -92,6 +89,22 @@ def choose_encoder(
     made = checked(Embedding, encoder=encoder, **asked.before(own))
     unscaled = bool(wanted.architecture and not wanted.mean)
     return Chosen(Embedder(made, *encoder_runner(network, on, half)), needs_scaling=unscaled)
+
+
+def embedder_on(
+    device: str, embedding: Embedding, weights: bytes | None, half: bool | None
+) -> Embedder:
+    """An encoder that was chosen before. `weights` are those of one that Acinus trained."""
+    from acinus.models.encoder_loading import load_entry
+    from acinus.models.networks import load_encoder
+    from acinus.models.torch_runner import encoder_runner
+    from acinus.nets.device import choose_device
+    from acinus.nets.tile_classifier import Features
+
+    encoder = embedding.encoder
+    own = weights and encoder.shape and Features(load_encoder(weights, encoder.shape))
+    network = own or load_entry(encoder, download=True)[1]
+    return Embedder(embedding, *encoder_runner(network, choose_device(device), half))
 
 
 def check_embeds(card: Card) -> None:

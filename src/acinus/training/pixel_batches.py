@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from acinus.datasets.images import Images
-from acinus.threads import THREADS
+from acinus.threads import CORES, THREADS
 from acinus.training.recipe import NetworkRecipe
 from acinus.units import Floats, Ints, Rgb
 
@@ -49,7 +49,7 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
         return np.stack([*self._choose(rng, shape), rng.integers(2**62, size=shape)], axis=2)
 
     def stream(self, draws: Iterator[Ints], device: torch.device) -> Iterator[list[Tensor]]:
-        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = CORES // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = max(0, min(MAX_WORKERS, cores - 1))
         if device.type == "cuda" and workers:
             yield from DataLoader(
