@@ -75,7 +75,7 @@ class _CribriformFeed(Feed):
         super().__init__(windows, self._embedder.batch_size)
         self._pattern4, self._tissue, self._stain, self._chances = pattern4, tissue, stain, chances
 
-    def _prepare(self, index: int, region: reader.Region) -> Rgb | None:
+    def prepare(self, index: int, region: reader.Region) -> Rgb | None:
         windows, shape = self.windows, self._pattern4.shape
         along = (np.arange(windows.size) + 0.5) * windows.mpp
         rows, columns = (

@@ -101,7 +101,7 @@ class PatternFeed(Feed):
             found = found[: len(held), : held.shape[1]] * held[..., None]
         return PatternMap(found, cell_um / side, DENSE_SPECK_MM2 * self._dense)
 
-    def _prepare(self, index: int, region: Region) -> Rgb | None:
+    def prepare(self, index: int, region: Region) -> Rgb | None:
         return region.pixels if self.verdicts.usable(index, region) else None
 
     def _run(self, indices: list[int], windows: list[Rgb]) -> None:

@@ -40,7 +40,7 @@ class BagFeed(Feed):
         features = self._features if read.all() else self._features[read]
         return Bag(features, self.windows.cells[read, ::-1], self._sharpness[read])
 
-    def _prepare(self, index: int, region: Region) -> Rgb | None:
+    def prepare(self, index: int, region: Region) -> Rgb | None:
         if self.verdicts:
             self.verdicts.usable(index, region)
         return region.pixels if region.unread is None else None

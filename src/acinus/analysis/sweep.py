@@ -7,6 +7,7 @@ from acinus.analysis.windows import Windows
 from acinus.progress import Progress, silent
 from acinus.slides.reader import Region
 from acinus.slides.slide import Slide
+from acinus.threads import in_order
 from acinus.units import Rgb
 
 
@@ -14,13 +15,13 @@ class Feed(ABC):
     """What takes one network's windows, and runs it on them in batches."""
 
     def __init__(self, windows: Windows, batch_size: int) -> None:
-        self.windows, self._batch_size = windows, batch_size
+        self.windows, self.batch_size = windows, batch_size
         self._waiting: dict[int, Rgb] = {}
 
-    def take(self, index: int, region: Region) -> None:
-        if (pixels := self._prepare(index, region)) is not None:
+    def take(self, index: int, pixels: Rgb | None) -> None:
+        if pixels is not None:
             self._waiting[index] = pixels
-        if len(self._waiting) >= self._batch_size:
+        if len(self._waiting) >= self.batch_size:
             self.flush()
 
     def flush(self) -> None:
@@ -29,8 +30,8 @@ class Feed(ABC):
             self._waiting.clear()
 
     @abstractmethod
-    def _prepare(self, index: int, region: Region) -> Rgb | None:
-        """What the network is to see of a window, or None to pass it over."""
+    def prepare(self, index: int, region: Region) -> Rgb | None:
+        """What the network is to see of a window, or None to pass it over. Runs in threads."""
 
     @abstractmethod
     def _run(self, indices: list[int], windows: list[Rgb]) -> None: ...
@@ -39,8 +40,14 @@ class Feed(ABC):
 def sweep(slide: Slide, feeds: Sequence[Feed], progress: Progress = silent) -> None:
     reads = [(feed.windows.corners, feed.windows.size, feed.windows.mpp) for feed in feeds]
     total = sum(len(feed.windows) for feed in feeds)
-    for done, (which, index, region) in enumerate(slide.read_together(reads), 1):
-        feeds[which].take(index, region)
+
+    def prepared(read: tuple[int, int, Region]) -> tuple[Feed, int, Rgb | None]:
+        which, index, region = read
+        return feeds[which], index, feeds[which].prepare(index, region)
+
+    ready = in_order(prepared, slide.read_together(reads), sum(feed.batch_size for feed in feeds))
+    for done, (feed, index, pixels) in enumerate(ready, 1):
+        feed.take(index, pixels)
         progress("Scoring tissue", done, total)
     for feed in feeds:
         feed.flush()

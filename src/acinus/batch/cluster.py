@@ -1,4 +1,4 @@
-"""The work of `crew.py` on a Ray cluster that is already running."""
+"""The work of `crew.py` on a Ray cluster."""
 
 import logging
 import math
@@ -6,22 +6,20 @@ import os
 import socket
 import tempfile
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Generic, NamedTuple
-from urllib.parse import urlsplit
 
+from acinus.allocator import keep_freed_memory
 from acinus.batch.crew import CORES_EACH, J, Outcomes, R, Seat, Share, Work
 from acinus.batch.isolation import CrashError, Worker
 from acinus.errors import AcinusError, SlideError, UsageError
-from acinus.extras import require_ray_extra
 from acinus.threads import environment_for
 from acinus.version import __version__
 
 ATTEMPTS = 3
 MOST_CORES_EACH = 16
-CONNECT_S = 10
 LOOK_AGAIN_S = 5
 """How soon a node that joins is noticed."""
 PATIENCE_S = 60
@@ -56,106 +54,105 @@ def places_in(nodes: Sequence[Mapping[str, float]], work: Work[J, R], asked: int
     return Places(min(room, asked or room), cores, 0)
 
 
-@contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """To nothing, if there is no address. A connection that the caller made stays open."""
-    if address is None:
-        yield
-        return
-    require_ray_extra()
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    import ray
-
-    if ray.is_initialized():
-        if address != "auto":
-            raise UsageError("This process is connected to a Ray cluster already: give auto.")
-        yield
-        return
-    try:
-        if address != "auto":  # Ray itself would go on trying for many minutes
-            socket.create_connection(_host_and_port(address), CONNECT_S).close()
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except UsageError:
-        raise
-    except Exception as error:  # Ray's errors share no base class
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        raise UsageError(f"No Ray cluster answers at {address}: {cause.rstrip('.')}.") from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
-
-
-def _host_and_port(address: str) -> tuple[str, int]:
-    parts = urlsplit(f"//{address}")
-    if parts.netloc == address and parts.hostname and address.rpartition(":")[2].isdigit():
-        return parts.hostname, parts.port or 0
-    raise UsageError(
-        f"--ray takes auto or the head's HOST:PORT, as ray start prints it, and not {address!r}."
-    )
-
-
 def on_cluster(
     work: Work[J, R], jobs: Sequence[J], done: Share, out: Path, workers: int | None
 ) -> Outcomes[R]:
-    """Workers are added as there is room. A slide whose worker dies goes to another."""
-    import ray
-
+    """A slide whose worker dies goes to another."""
     if work.device not in ("auto", "cpu", "cuda"):
         raise UsageError(f"On a cluster the device is auto, cpu or cuda, and not {work.device!r}.")
     out.mkdir(parents=True, exist_ok=True)
-    waiting, tried, finished, idle_s = deque(range(len(jobs))), Counter[int](), 0, 0
-    asked: dict[Any, tuple[Any, int | None]] = {}  # a worker that is starting has no job yet
-    ready: list[Any] = []
-    stored, hand, stillborn = ray.put(work), ray.remote(_Hand), 0
-    with tempfile.NamedTemporaryFile(dir=out.absolute(), prefix=".ray-") as token:
+    waiting, tried, finished = deque(range(len(jobs))), Counter[int](), 0
+    with (
+        tempfile.NamedTemporaryFile(dir=out.absolute(), prefix=".ray-") as token,
+        closing(_Team(work, token.name, workers)) as team,
+    ):
+        while finished < len(jobs):
+            team.adjust(len(jobs) - finished)
+            while waiting and team.idle:
+                team.give(index := waiting.popleft(), jobs[index])
+            for index, outcome in team.answers():
+                tried[index] += 1
+                if isinstance(outcome, CrashError) and tried[index] < ATTEMPTS:
+                    waiting.appendleft(index)
+                else:
+                    finished += 1
+                    yield index, outcome
+            done(finished)
+
+
+class _Member(NamedTuple):
+    actor: Any
+    size: tuple[int, float]
+    """Its cores and GPUs."""
+
+
+class _Team(Generic[J, R]):
+    """Only a worker that has started gets a slide, so none waits behind a node that is gone."""
+
+    def __init__(self, work: Work[J, R], token: str, asked: int | None) -> None:
+        import ray
+
+        self._ray, self._hand, self._stored = ray, ray.remote(_Hand), ray.put(work)
+        self._work, self._token, self._asked = work, token, asked
+        self.idle: list[_Member] = []
+        self._starting: dict[Any, _Member] = {}
+        self._busy: dict[Any, tuple[_Member, int]] = {}
+        self._room = self._failed_starts = self._waited_s = 0
+
+    def adjust(self, slides: int) -> None:
+        """To the nodes that there are now. If they have no room, one worker waits for some."""
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        room, cores, gpus = places_in(nodes, self._work, self._asked)
+        self._room, size = max(1, room), (cores, gpus)
+        self._dismiss(lambda member: member.size != size)
+        members = len(self.idle) + len(self._starting) + len(self._busy)
+        for _ in range(min(self._room, slides) - members):
+            actor = self._hand.options(num_cpus=cores, num_gpus=gpus).remote()
+            call = actor.begin.remote(self._stored, cores, gpus, self._token, __version__)
+            self._starting[call] = _Member(actor, size)
+
+    def give(self, index: int, job: J) -> None:
+        member = self.idle.pop()
+        self._busy[member.actor.do.remote(job)] = member, index
+
+    def answers(self) -> Iterator[tuple[int, R | SlideError]]:
+        calls = [*self._starting, *self._busy]
+        self._ray.wait(calls, timeout=LOOK_AGAIN_S)
+        answered, _ = self._ray.wait(calls, num_returns=len(calls), timeout=0)
+        self._waited_s = 0 if answered or self._busy else self._waited_s + LOOK_AGAIN_S
+        if self._waited_s == PATIENCE_S:
+            log.warning("Waiting for room on the Ray cluster: ray status tells what is lacking.")
+        for call in answered:
+            if call in self._busy:
+                member, index = self._busy.pop(call)
+                yield index, self._outcome(call, member)
+            elif (death := self._outcome(call, self._starting.pop(call))) is None:
+                self._failed_starts = 0
+            else:
+                self._failed_starts += 1
+                if self._failed_starts >= ATTEMPTS * self._room:
+                    raise AcinusError(f"The cluster's workers cannot start. {death}")
+
+    def close(self) -> None:
+        self.idle += [member for member, _ in self._busy.values()]
+        self._dismiss(lambda member: True)
+
+    def _outcome(self, call: Any, member: _Member) -> R | SlideError:
         try:
-            while finished < len(jobs):
-                while ready and waiting:
-                    worker, index = ready.pop(), waiting.popleft()
-                    asked[worker.do.remote(jobs[index])] = worker, index
-                busy = sum(index is not None for _, index in asked.values())
-                if waiting:
-                    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-                    room, cores, gpus = places_in(nodes, work, workers)
-                    for _ in range(min(max(1, room), busy + len(waiting)) - len(asked)):
-                        worker = hand.options(num_cpus=cores, num_gpus=gpus).remote()
-                        call = worker.begin.remote(stored, cores, gpus, token.name, __version__)
-                        asked[call] = worker, None
-                answered, _ = ray.wait(list(asked), timeout=LOOK_AGAIN_S)
-                idle_s = 0 if answered or busy else idle_s + LOOK_AGAIN_S
-                if idle_s == PATIENCE_S:
-                    kind = "GPU" if gpus else "CPUs"
-                    log.warning(f"Waiting for the Ray cluster to have free {kind}: see ray status.")
-                for call in answered:
-                    worker, job = asked.pop(call)
-                    try:
-                        outcome = ray.get(call)
-                        ready.append(worker)
-                    except ray.exceptions.RayError as error:
-                        ray.kill(worker)
-                        outcome = CrashError(_last_line(error))
-                    if isinstance(outcome, Exception) and not isinstance(outcome, SlideError):
-                        raise outcome
-                    if job is None:
-                        stillborn = stillborn + 1 if outcome else 0
-                        if stillborn >= ATTEMPTS * max(1, room):
-                            raise AcinusError(f"The cluster's workers cannot start: {outcome}")
-                        continue
-                    tried[job] += 1
-                    if isinstance(outcome, CrashError) and tried[job] < ATTEMPTS:
-                        waiting.appendleft(job)
-                    else:
-                        finished += 1
-                        yield job, outcome
-                done(finished)
-        finally:
-            for worker in (*ready, *(worker for worker, _ in asked.values())):
-                ray.kill(worker)
+            outcome = self._ray.get(call)
+        except self._ray.exceptions.RayError as error:
+            self._ray.kill(member.actor)
+            return CrashError(f"Ray reports: {str(error).strip().splitlines()[-1]}")
+        self.idle.append(member)
+        if isinstance(outcome, Exception) and not isinstance(outcome, SlideError):
+            raise outcome
+        return outcome
 
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().splitlines()[-1]
+    def _dismiss(self, unwanted: Callable[[_Member], bool]) -> None:
+        for member in filter(unwanted, (*self.idle, *self._starting.values())):
+            self._ray.kill(member.actor)
+        self.idle = [member for member in self.idle if not unwanted(member)]
+        self._starting = {call: own for call, own in self._starting.items() if not unwanted(own)}
 
 
 class _Hand(Generic[J, R]):
@@ -170,6 +167,7 @@ class _Hand(Generic[J, R]):
         if not Path(token).exists():  # its results would stay on its own disk
             return UsageError(f"The node {node} does not share the folder {Path(token).parent}.")
         os.environ.update(environment_for(cores))
+        keep_freed_memory()
         self._work, self._seat = work, Seat(Worker(work.module, cores), "cuda" if gpus else "cpu")
         return None
 

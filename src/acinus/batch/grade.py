@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from acinus.analysis.result import Analysis, ModelFacts, Status
-from acinus.batch.cluster import connected, on_cluster
+from acinus.batch.cluster import on_cluster
+from acinus.batch.connection import connected
 from acinus.batch.crew import (
     Outcomes,
     Seat,

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from acinus.allocator import keep_freed_memory
 from acinus.cli.options import (
     DeviceOption,
     HalfOption,
@@ -13,7 +14,6 @@ from acinus.cli.options import (
     WeightsOption,
     WorkersOption,
 )
-from acinus.cli.train import keep_freed_memory
 
 MAX_FAILURES_SHOWN = 40
 

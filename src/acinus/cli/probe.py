@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from acinus.allocator import keep_freed_memory
 from acinus.cli.options import (
     DataArgument,
     DeviceOption,
@@ -19,7 +20,6 @@ from acinus.cli.options import (
     TileMppOption,
     pairs,
 )
-from acinus.cli.train import keep_freed_memory
 
 
 class SeveralEncoders(TyperCommand):

@@ -1,7 +1,5 @@
 """`acinus train`."""
 
-import ctypes
-import platform
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from acinus.allocator import keep_freed_memory
 from acinus.cli.options import (
     DataArgument,
     DeviceOption,
@@ -243,16 +242,6 @@ def _run(
     print_card(model)
     if model.card.measurements or model.card.encoder:
         typer.echo(f"The report is {plain(options['out'] / REPORT_FILE)}.")
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large tensors' memory back to the system, and each step then waits to get it
-    again. The setting is for the whole process, so only the command makes it."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # malloc.h
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, 2**31 - 1)
 
 
 def _value(text: str) -> Any:

@@ -19,9 +19,8 @@ class Embedder:
     def batch_size(self) -> int:
         return max(1, self.batch_pixels // self.embedding.encoder.input_px**2)
 
-    def in_batches_of(self, tiles: int | None) -> Self:
-        pixels = tiles and tiles * self.embedding.encoder.input_px**2
-        return replace(self, batch_pixels=pixels or self.batch_pixels)
+    def in_batches_of(self, tiles: int) -> Self:
+        return replace(self, batch_pixels=tiles * self.embedding.encoder.input_px**2)
 
     def __call__(self, tiles: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
         inputs = tile_inputs(tiles, stains, self.embedding.stain)

@@ -102,7 +102,9 @@ class Model:
 
     @cached_property
     def classifier(self) -> Classifier:
-        return Classifier(self.patterns.network, self.patterns.classes, *self._run(PATTERNS_FILE))
+        network = self.patterns.network
+        side = None if network.decoder else network.window_px  # a U-Net's window is a whole batch
+        return Classifier(network, self.patterns.classes, *self._run(PATTERNS_FILE, side))
 
     @cached_property
     def grader(self) -> Grader:
@@ -119,7 +121,7 @@ class Model:
         encoder = embedding.encoder
         if (key := encoder.model_dump_json()) not in self._encoders:
             if encoder.file:
-                self._encoders[key] = self._run(encoder.file)
+                self._encoders[key] = self._run(encoder.file, encoder.input_px)
             else:
                 require_train_extra(f"The encoder {encoder.name}")
                 from acinus.models.torch_runner import hub_runner
@@ -131,14 +133,16 @@ class Model:
     def _encoders(self) -> dict[str, tuple[Runner, int]]:
         return {}
 
-    def _run(self, file: str) -> tuple[Runner, int]:
+    def _run(self, file: str, tile_px: int | None = None) -> tuple[Runner, int]:
         """The runner of one file, and the pixels of a batch that suits it."""
         if self.runner == "torch":
             from acinus.models.torch_runner import stored_runner
 
             return stored_runner(self.card, file, self.weights(file), self.device)
-        from acinus.models.onnx_runner import onnx_runner
+        from acinus.models.onnx_runner import onnx_runner, tile_runner
 
+        if tile_px:
+            return tile_runner(self.weights(file), tile_px)
         return onnx_runner(self.weights(file), frugal=file.startswith("grader")), CPU_BATCH_PIXELS
 
 

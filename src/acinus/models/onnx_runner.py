@@ -4,20 +4,26 @@ import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 import onnxruntime
 
 from acinus.errors import ModelError
 from acinus.models.runner import Arrays, Runner
 from acinus.threads import CORES
 
+SLICE_PIXELS = 2**16
+MOST_SLICES = 64
 
-def onnx_runner(weights: bytes, *, frugal: bool = False) -> Runner:
+
+def onnx_runner(weights: bytes, *, frugal: bool = False, threads: int = CORES) -> Runner:
     """`frugal` gives memory back at once, as suits inputs whose size varies widely."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    # Left to itself, it starts a thread for each of the machine's cores, and pins it there.
-    options.intra_op_num_threads = 0 if os.cpu_count() == CORES else CORES
+    # 0 is a thread pinned to each physical core, which suits only one who has them all.
+    options.intra_op_num_threads = 0 if threads == os.cpu_count() else threads
     options.enable_cpu_mem_arena = options.enable_mem_pattern = not frugal
     # Idle threads that spin would take the cores from the threads that decode the slide.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -31,3 +37,21 @@ def onnx_runner(weights: bytes, *, frugal: bool = False) -> Runner:
         return dict(zip(names, session.run(names, dict(inputs)), strict=True))
 
     return run
+
+
+def tile_runner(weights: bytes, side: int) -> tuple[Runner, int]:
+    """For batches of tiles, with the pixels of one that suits it.
+
+    Each core takes a few tiles through the whole network. Sharing every layer instead would make
+    all cores wait, at each layer, for one that is slower or is decoding the slide.
+    """
+    one, step = onnx_runner(weights, threads=1), max(1, SLICE_PIXELS // side**2)
+
+    def run(inputs: Arrays) -> Arrays:
+        starts = range(0, len(inputs["tiles"]), step)
+        slices = [{name: own[at : at + step] for name, own in inputs.items()} for at in starts]
+        with ThreadPoolExecutor(CORES) as pool:
+            parts = list(pool.map(one, slices))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    return run, min(MOST_SLICES, 4 * CORES) * step * side**2

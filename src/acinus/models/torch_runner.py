@@ -13,6 +13,7 @@ from acinus.models.networks import load_network
 from acinus.models.patterns_part import Network
 from acinus.models.runner import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, Arrays, Runner
 from acinus.nets.device import choose_device, fast_dtype
+from acinus.nets.folding import fold_batch_norms
 from acinus.nets.pixels import PixelNetwork, Probabilities
 
 
@@ -49,7 +50,8 @@ def encoder_runner(
 ) -> tuple[Runner, int]:
     """Unless `half` says otherwise, only a CUDA GPU works in half precision."""
     dtype = fast_dtype(device) if (device.type == "cuda" if half is None else half) else None
-    network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    fold_batch_norms(network.eval())
+    network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if dtype in (None, torch.float32):
         return torch_runner(network, device), batch_pixels(device)
     return torch_runner(torch.autocast(device.type, dtype)(network), device), batch_pixels(device)

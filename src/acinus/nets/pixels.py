@@ -28,7 +28,9 @@ class PixelNetwork(nn.Module):
     def images(self, tiles: Tensor, stain: Tensor | None) -> Tensor:
         """(N, C, H, W), as the backbone wants them."""
         pixels = tiles.float() if stain is None else restain(tiles.float(), stain)
-        images = (pixels - self.mean) / self.std
+        # By whole rows: along a last axis of 3, both runners scale many times as slowly.
+        mean, std = (own.repeat(pixels.shape[2]) for own in (self.mean, self.std))
+        images = (pixels.flatten(2) - mean).div_(std).view_as(pixels)
         return (_standardised(images) if self.standardises else images).permute(0, 3, 1, 2)
 
 

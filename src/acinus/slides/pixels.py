@@ -14,6 +14,8 @@ from acinus.units import Rgb
 GLASS = 255
 DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 """The optical density of each pixel value, against white."""
+SLIGHT_SHRINK = 1.06
+"""Up to this, interpolating gives what averaging areas does, in a fifth of the time."""
 
 
 def to_rgb(pixels: NDArray[Any], *, alpha: bool = False) -> Rgb:
@@ -33,5 +35,5 @@ def to_rgb(pixels: NDArray[Any], *, alpha: bool = False) -> Rgb:
 def resize(pixels: Rgb, width: int, height: int) -> Rgb:
     if pixels.shape[:2] == (height, width):
         return pixels
-    method = cv2.INTER_AREA if width < pixels.shape[1] else cv2.INTER_LINEAR
+    method = cv2.INTER_AREA if width * SLIGHT_SHRINK < pixels.shape[1] else cv2.INTER_LINEAR
     return cv2.resize(pixels, (width, height), interpolation=method)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from acinus.batch.cluster import connected, on_cluster
+from acinus.batch.cluster import on_cluster
+from acinus.batch.connection import connected
 from acinus.batch.crew import Work, check_workers, on_this_machine, usual_workers
 from acinus.datasets.faults import check_repeats, log, summarise
 from acinus.datasets.graded_slides import whole_specimens
@@ -72,7 +73,7 @@ def embed(
     for line in (*summarise(manifest.faults), *manifest.notes):
         log.warning(line)
     asked = Tiles(size, tile_mpp, None if macenko is None else "macenko" if macenko else "none")
-    here = "cpu" if ray else device  # a cluster's head need have no GPU
+    here = device if ray is None else "cpu"  # a cluster's head need have no GPU
     options = {"weights": weights, "pooling": pooling, "half": half, "device": here}
     choose = partial(choose_encoder, encoder, asked, PATHOS_TILES, part="grader", **options)  # type: ignore[arg-type]
     with connected(ray):
@@ -97,7 +98,7 @@ def embed(
         else:
             do.place((devices := devices_for(device))[0], chosen.embedder)
             outcomes = on_this_machine(work, tasks, done, devices, workers or _readers(devices))
-        with closing(outcomes):
+        with closing(do), closing(outcomes):
             for index, made in outcomes:
                 sample = jobs[index].slide.sample
                 if isinstance(made, SlideError):

@@ -1,10 +1,12 @@
 """One slide's features: a seat's process reads the tiles, and this one runs the encoder."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +25,9 @@ from acinus.training.encoders import embedder_on
 from acinus.training.feature_folder import Job, name_of
 
 READER = "acinus.training.tile_reader"
-BATCHES_AHEAD = 2
+BATCHES_AT_ONCE = 2
+CPU_BATCHES_IN_ONE = 2
+"""Each batch costs PyTorch one rearranging of the weights, which fewer cores take longer over."""
 Reply = dict[str, Any]
 
 
@@ -33,7 +37,11 @@ class Made(NamedTuple):
 
 
 class SlideEmbedder:
-    """Each device holds the encoder once, and runs the batches of all its seats in turn."""
+    """Each device holds the encoder once, for all its seats.
+
+    It runs two batches at a time. A CPU gives each half of its cores, so that a reader holds up
+    only one of them; on a GPU one is copied while the other runs.
+    """
 
     def __init__(
         self,
@@ -44,7 +52,7 @@ class SlideEmbedder:
         licence: str | None,
     ) -> None:
         self._settings = embedding, weights, half, batch_size, licence
-        self._loading = threading.Lock()
+        self._loading, self._threads = threading.Lock(), 0
         self._devices: dict[str, tuple[Embedder, ThreadPoolExecutor]] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -54,12 +62,28 @@ class SlideEmbedder:
     def place(
         self, device: str, loaded: Embedder | None = None
     ) -> tuple[Embedder, ThreadPoolExecutor]:
+        import torch
+
         embedding, weights, half, batch_size, _ = self._settings
         with self._loading:
+            self._threads = threads = self._threads or torch.get_num_threads()
             if device not in self._devices:
                 embedder = loaded or embedder_on(device, embedding, weights, half)
-                self._devices[device] = embedder.in_batches_of(batch_size), ThreadPoolExecutor(1)
+                # PyTorch cannot use Apple's GPU from two threads.
+                at_once = 1 if device == "mps" else min(threads, BATCHES_AT_ONCE)
+                share = partial(torch.set_num_threads, math.ceil(threads / at_once))
+                turns = ThreadPoolExecutor(at_once, initializer=share)
+                usual = embedder.batch_size * (CPU_BATCHES_IN_ONE if device == "cpu" else 1)
+                self._devices[device] = embedder.in_batches_of(batch_size or usual), turns
             return self._devices[device]
+
+    def close(self) -> None:
+        import torch
+
+        for _, turns in self._devices.values():
+            turns.shutdown(cancel_futures=True)
+        if self._threads:  # else the caller's later threads would start with half
+            torch.set_num_threads(self._threads)
 
     def __call__(self, job: Job, seat: Seat, done: Share) -> Made:
         embedder, turns = self.place(seat.device)
@@ -116,7 +140,7 @@ def _bag(
         running.append(turns.submit(run, rows := batch["indices"], batch["data"]))
         sharpness[rows], taken = batch["sharpness"], taken + len(rows)
         done(taken / len(corners))
-        if len(running) >= BATCHES_AHEAD:
+        if len(running) > BATCHES_AT_ONCE:
             running.popleft().result()
     for last in running:
         last.result()
