@@ -1,6 +1,8 @@
 """Pixels and coordinates, with OpenSlide and the source array as oracles."""
 
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import openslide
@@ -8,7 +10,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from made_slides import (
+from made_slides import (damage_tile,
     shrunk,
     write_dicom_series,
     write_mrxs,
@@ -22,6 +24,7 @@ from PIL import Image, ImageCms
 from acinus.errors import ScaleError, SlideError, UsageError
 from acinus.slides.identity import identity_images
 from acinus.slides.plain_image import read_image
+from acinus.slides.pixels import resize
 from acinus.slides.plan import plan_read
 from acinus.slides.slide import open_slide
 from acinus.slides.source import Level
@@ -73,6 +76,25 @@ def test_the_fast_path_gives_openslides_pixels(tmp_path, tissue, kind):
     with open_slide(path) as slide:
         assert isinstance(slide.source, TiffSource)
         assert np.array_equal(slide.read(201, 77, 1132, 924), oracle(path, 201, 77, 1132, 924))
+
+
+def test_aperios_jpeg_2000_gives_openslides_pixels_and_shows_its_damage(data, tmp_path):
+    path = Path(shutil.copyfile(data / "formats/TCGA-CR-7395-01A-01-TS1.svs", tmp_path / "a.svs"))
+    with open_slide(path, mpp=0.5) as slide:
+        assert isinstance(slide.source, TiffSource)
+        assert np.array_equal(slide.read(0, 0, 4443, 1800), oracle(path, 0, 0, 4443, 1800))
+    damage_tile(path, 1500, 1500)
+    with open_slide(path, mpp=0.5) as slide:
+        assert slide.read_region(1280, 1280, 512, 256).unread.mean() == 0.5
+
+
+@pytest.mark.parametrize("side", [258, 263, 271])
+def test_slight_shrinking_gives_the_mean_of_areas(data, side):
+    pixels = oracle(data / "formats/cmu-1-small-region.svs", 1000, 2000, side, side)
+    edges = np.arange(257) * side / 256
+    weights = np.diff(np.clip(edges[:, None] - np.arange(side), 0, 1), axis=0) * 256 / side
+    exact = np.einsum("ya,abc,xb->yxc", weights, pixels, weights, optimize=True)
+    assert difference(resize(pixels, 256, 256), exact) < 0.5
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,7 @@ def _choose_source(path: Path) -> Source:
             _, mpp = read_layout(tiff)
             return OpenSlideSource(path) if vendor else ImageSource(path, mpp)
         source = TiffSource(tiff)
-        # OpenSlide knows Aperio's JPEG 2000 colour spaces.
-        if vendor == "aperio" and not source.all_jpeg:
+        if vendor == "aperio" and not source.gives_aperios_colours:
             return OpenSlideSource(path)
         cleanup.pop_all()
         return source

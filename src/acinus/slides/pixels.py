@@ -24,8 +24,11 @@ def to_rgb(pixels: NDArray[Any], *, alpha: bool = False) -> Rgb:
         pixels = pixels >> 8
     pixels = np.atleast_3d(pixels).astype(np.uint8, copy=False)
     colours = pixels.shape[2] - alpha
-    rgb = pixels[..., :3] if colours >= 3 else pixels[..., :1].repeat(3, axis=2)
-    rgb = np.ascontiguousarray(rgb)
+    if pixels.shape[2] == 4:  # as OpenSlide gives every tile; NumPy copies these slowly
+        rgb = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
+    else:
+        rgb = pixels[..., :3] if colours >= 3 else pixels[..., :1].repeat(3, axis=2)
+        rgb = np.ascontiguousarray(rgb)
     if alpha and pixels[..., -1].min() < 255:
         opacity = pixels[..., -1:].repeat(3, axis=2)
         return GLASS - cv2.multiply(GLASS - rgb, opacity, scale=1 / 255)

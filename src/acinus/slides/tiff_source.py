@@ -45,9 +45,9 @@ class TiffSource:
         self._coarser_tile = lru_cache(16)(lambda x, y: self._stored[1].decode(x, y, 1))
 
     @property
-    def all_jpeg(self) -> bool:
-        """Every level is JPEG that is decoded directly."""
-        return all(stored.jpeg_header for stored in self._stored)
+    def gives_aperios_colours(self) -> bool:
+        """Every level is JPEG, or the kind of Aperio's JPEG 2000 that holds RGB."""
+        return all(stored.jpeg_header or stored.is_rgb_jpeg_2000 for stored in self._stored)
 
     def decode(self, level: int, column: int, row: int, reduction: int) -> Rgb:
         try:
@@ -112,6 +112,7 @@ class _StoredLevel:
         if page.compression == COMPRESSION.JPEG and interleaved_rgb:
             ycbcr = page.photometric == PHOTOMETRIC.YCBCR
             self.jpeg_header = jpeg.stream_header(page.jpegtables, ycbcr=ycbcr)
+        self.is_rgb_jpeg_2000 = page.compression == COMPRESSION.APERIO_JP2000_RGB
         self._strips = 1 if page.is_tiled else -(-MIN_TILE_PX // self._segment[1])
         reducible = self.jpeg_header and page.is_tiled and not any(s % 8 for s in self._segment)
         self.level = Level(
