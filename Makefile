@@ -1,5 +1,6 @@
 PYTHON ?= python3
-BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
 
 .PHONY: demo test lint bench
 
@@ -15,13 +16,20 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.dev .bench/lazyslide/.installed
+	$(BIN)/python benchmarks/peers.py .bench/lazyslide/$(SCRIPTS)/python
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/figures.py
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/bags.py
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/worklist.py
+	$(BIN)/python benchmarks/gpu.py
+
+.bench/lazyslide/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/$(SCRIPTS)/python -m pip install --quiet lazyslide==0.13.0 openslide-bin openslide-python
+	@touch $@
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Acinus needs Python 3.11 or later: try make PYTHON=python3.12")'

@@ -1,16 +1,13 @@
-"""Time embedding, probes, U-Nets and graders against bare networks. Leave the machine idle."""
+"""Time probes, U-Nets and graders against bare networks. Leave the machine idle."""
 
-import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-from mosaics import data_folder, make_mosaics
-from speed import command, network_seconds, report, time_once
-from timing import seconds
+from floors import network_seconds, resnet_seconds
+from mosaics import data_folder, ten_slides
+from timing import command, report, seconds, time_once
 
 import acinus
 from acinus.models.card import About, Card
@@ -19,41 +16,17 @@ from acinus.models.folder import digest_of, save_model
 from acinus.models.grader import Aggregator, GraderPart
 from acinus.models.networks import build_classifier, build_grader, export_classifier, export_grader
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
-from acinus.training.embed import PATHOS_TILES
-from acinus.training.encoders import Tiles, choose_encoder
 from acinus.training.plan import plan_run
 from acinus.training.recipe import GraderRecipe, SegmenterRecipe
 
 FEATURES = 1280
 
 
-def bare_seconds(tiles: int, stain: str | None = None) -> float:
-    asked = Tiles(None, None, stain)
-    chosen = choose_encoder("resnet18", asked, PATHOS_TILES, part="grader", device="auto")
-    embedder = chosen.embedder
-    side, size = embedder.embedding.encoder.input_px, embedder.batch_size
-    batch = list(np.random.default_rng(0).integers(256, size=(size, side, side, 3), dtype="u1"))
-    embedder(batch, stains := [np.eye(3)] * size)
-    return seconds(lambda: [embedder(batch, stains) for _ in range(10)]) * tiles / (10 * size)
-
-
-def time_embedding(name: str, slides: list[Path], out: Path) -> None:
-    shutil.rmtree(out, ignore_errors=True)
-    taken, memory = time_once(command("embed", *slides, "--encoder", "resnet18", "--out", out))
-    shutil.rmtree(out)
-    start = time.perf_counter()
-    tiles = acinus.embed(slides, out, "resnet18").tiles
-    called = time.perf_counter() - start
-    floor = bare_seconds(tiles)
-    report(f"`acinus embed`: {name}, {tiles:,} tiles", taken, floor, memory)
-    report(f"`embed`: {name}", called, floor)
-
-
 def time_probing(name: str) -> None:
     tiles = data_folder() / name
     count = len(acinus.read_manifest(tiles).samples)
     taken, memory = time_once(command("probe", tiles, "--encoder", "resnet18"))
-    report(f"`acinus probe`: {count:,} tiles", taken, bare_seconds(count, "none"), memory)
+    report(f"`acinus probe`: {count:,} tiles", taken, resnet_seconds(count), memory)
 
 
 def time_unet(slide: Path, out: Path) -> None:
@@ -108,13 +81,10 @@ print(f"{1000 * times[1]:.0f} ms | {times[2]:.1f} s | {peak:.2f} GB |")
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        slides = make_mosaics(work / "slides", "--count 10 --seed 7")
         print("| Work | Time | Network alone | Ratio | Peak memory |\n|---|---|---|---|---|")
-        time_embedding("one core", slides[:1], work / "features")
-        time_embedding("ten slides", slides, work / "features")
         time_probing("zurich-tiles")
         time_probing("panda-tiles")
-        time_unet(slides[0], work / "unet")
+        time_unet(ten_slides()[0], work / "unet")
         print("\n| One member | Runner | 500 tiles | 50,000 tiles | Peak memory |")
         print("|---|---|---|---|---|")
         time_large_bags(work / "grader")

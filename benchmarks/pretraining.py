@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from mosaics import data_folder, make_mosaics
-from speed import time_once
+from timing import time_once
 
 import acinus
 from acinus.datasets.layouts.table import write_manifest

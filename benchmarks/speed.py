@@ -1,160 +1,117 @@
-"""Time each interface against its floor, in one run. Leave the machine otherwise idle."""
+"""How time and memory grow, and the other commands against their floors. Leave the machine idle.
 
+If RAY_ADDRESS is set, the largest batch is graded on that cluster too.
+"""
+
+import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
-from itertools import product
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import openslide
-import psutil
-from mosaics import data_folder, make_mosaics
-from timing import seconds
+from floors import network_seconds
+from mosaics import data_folder, kinds_of_slide, repeated, ten_slides
+from timing import afresh, command, finish, in_turns, report, row, seconds, table
 
 import acinus
 from acinus.evaluation.predict import covering_windows
-from acinus.models.classifier import Classifier
+from acinus.slides.plain_image import read_image
 from acinus.tables import write_table
 
 
-def command(*arguments: object) -> subprocess.Popen[bytes]:
-    line = [sys.executable, "-m", "acinus", *map(str, arguments)]
-    return subprocess.Popen(line, stdout=subprocess.DEVNULL)
-
-
-def finish(process: subprocess.Popen[bytes]) -> None:
-    if process.wait():
-        sys.exit(f"{process.args} failed")
-
-
-def peak_mb(process: subprocess.Popen[bytes], every_s: float = 0.005) -> float:
-    """Resident memory of the command and its worker together."""
-    peak, parent = 0, psutil.Process(process.pid)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [parent, *parent.children()]))
-        time.sleep(every_s)
-    return peak / 1e6
-
-
-def time_once(process: subprocess.Popen[bytes], every_s: float = 0.005) -> tuple[float, float]:
-    """The seconds and peak MB of a command that has just been started."""
-    start = time.perf_counter()
-    memory = peak_mb(process, every_s)
-    finish(process)
-    return time.perf_counter() - start, memory
-
-
-def network_seconds(classifier: Classifier, windows: int) -> float:
-    """The floor: the bare network on as many windows, from memory."""
-    side, size = classifier.network.window_px, classifier.batch_size
-    batch = {
-        "tiles": np.random.default_rng(0).integers(256, size=(size, side, side, 3), dtype="u1")
-    }
-    classifier.run(batch)
-    return seconds(lambda: [classifier.run(batch) for _ in range(10)]) * windows / (10 * size)
-
-
-def report(work: str, taken: float, floor: float, memory: float | None = None) -> None:
-    peak = f"{memory:.0f} MB" if memory else ""
-    print(f"| {work} | {taken:.2f} s | {floor:.2f} s | {taken / floor:.1f} | {peak} |", flush=True)
-
-
-def time_grading(name: str, slides: list[Path], out: Path) -> None:
-    model = acinus.load_model()
-    analyses = [acinus.analyse(slide, model) for slide in slides]
-    floor = network_seconds(model.classifier, sum(len(a.cells.scored) for a in analyses))
-    name += f", {sum(a.tissue_mm2 for a in analyses):.0f} mm²"
-
-    def start() -> subprocess.Popen[bytes]:
-        shutil.rmtree(out, ignore_errors=True)
-        return command("grade", *slides, "--out", out)
-
-    report(f"`acinus grade`: {name}", seconds(lambda: finish(start())), floor, peak_mb(start()))
-    if len(slides) == 1:
-        report(f"`analyse`: {name}", seconds(lambda: acinus.analyse(slides[0], model)), floor)
-
-
-def time_predicting(out: Path) -> None:
-    tiles, classifier = data_folder() / "panda-tiles", acinus.load_model().classifier
-    count, side = (
-        len(acinus.read_manifest(tiles).samples),
-        round(256 * 0.97 / classifier.network.mpp),
-    )
-    windows = len(list(covering_windows(np.zeros((side, side, 3), "u1"), classifier.network)))
-    taken = seconds(lambda: finish(command("predict", tiles, "--out", out)))
-    report(f"`acinus predict`: {count} tiles", taken, network_seconds(classifier, count * windows))
-
-
-def time_tiling(path: Path, mpp: float) -> None:
-    def tiles() -> list[tuple[int, int]]:
+def tissue_mm2(slides: list[Path]) -> float:
+    total = 0.0
+    for path in slides:
         with acinus.open_slide(path) as slide:
-            found = acinus.tile_slide(slide, 256, mpp)
-            return [found.corners[i] for i, _ in slide.read_tiles(found.corners, 256, mpp)]
+            total += acinus.tile_slide(slide, 250, 1, min_tissue=0).tissue_shares.sum() / 16
+    return total
 
-    def with_openslide() -> None:
-        with openslide.OpenSlide(path) as slide:
-            side = round(256 * mpp / float(slide.properties["openslide.mpp-x"]))
-            for corner in corners:
-                slide.read_region(corner, 0, (side, side)).convert("RGB").resize((256, 256), 4)
 
-    corners = tiles()
-    ours, theirs = seconds(tiles), seconds(with_openslide)
-    print(f"| {mpp} µm/px | {len(corners)} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f} |")
+def time_growth(scratch: Path) -> None:
+    kinds, ten, out = kinds_of_slide(), ten_slides(), scratch / "out"
+    one, many = [kinds["512 px JPEG"]], repeated(ten, 10, scratch / "hundred")
+    larger = {"ten cores on a slide": [kinds["Ten cores"]], "ten slides": ten}
+    table("Work", "Time", "Peak memory", "Times the tissue", "Times the time", "Times the memory")
+
+    def grown(name: str, slides: list[Path], *line: object, beside: tuple = ()) -> tuple:
+        found = tissue_mm2(slides), *afresh(out, *line, *slides)
+        ratios = [f"{own / other:.2f}" for own, other in zip(found, beside, strict=False)]
+        row(f"`{line[0]}`: {name}", f"{found[1]:.1f} s", f"{found[2]:,.0f} MB", *ratios or [""] * 3)
+        return found
+
+    for line in (["embed", "--encoder", "resnet18"], ["grade"]):
+        afresh(out, *line, *one)
+        first = grown("one core", one, *line)
+        *_, last = (grown(name, slides, *line, beside=first) for name, slides in larger.items())
+    grown("100 slides, beside ten", many, "grade", beside=last)
+    grown("100 slides, `--workers 2`", many, "grade", "--workers", 2, beside=last)
+    if address := os.environ.get("RAY_ADDRESS"):
+        grown("100 slides, `--ray`", many, "grade", "--ray", address, beside=last)
+    print(
+        f"\nThe 100 again, all reused: {seconds(lambda: run('grade', *many, '--out', out)):.1f} s"
+    )
+
+
+def run(*arguments: object) -> None:
+    finish(command(*arguments))
+
+
+def time_tile_set(name: str, out: Path) -> None:
+    """The floor of `predict` is its network, and that of `check` is decoding in one thread."""
+    tiles, classifier = data_folder() / name, acinus.load_model().classifier
+    samples, network = acinus.read_manifest(tiles).samples, classifier.network
+    side = round(len(read_image(samples[0].file)) * samples[0].mpp / network.mpp)
+    windows = len(samples) * len(list(covering_windows(np.zeros((side, side, 3), "u1"), network)))
+    taken, memory = afresh(out / "predictions.csv", "predict", tiles)
+    report(
+        f"`predict`: {len(samples):,} tiles", taken, network_seconds(classifier, windows), memory
+    )
+    decode = seconds(lambda: [read_image(sample.file).shape for sample in samples])
+    taken, memory = afresh(out / "checked", "check", tiles)
+    report(f"`check`: {len(samples):,} tiles", taken, decode, memory)
 
 
 def time_cutting(slides: list[Path], copies: int, scratch: Path) -> None:
     """The floor is finding the same slides' tissue, one after the other, in a running process."""
-    rows = []
-    for copy, slide in product(range(copies), slides):
-        link = scratch / f"{copies}-{copy}-{slide.name}"
-        link.hardlink_to(slide)
-        rows.append({"path": str(link), "annotations": str(slide.with_suffix(".xml"))})
+    rows = [
+        {"path": str(link), "annotations": str(link.resolve().with_suffix(".xml"))}
+        for link in repeated(slides, copies, scratch / "marked")
+    ]
     write_table(scratch / "marked.csv", list(rows[0]), rows)
-
-    def start() -> subprocess.Popen[bytes]:
-        shutil.rmtree(scratch / "tiles", ignore_errors=True)
-        return command("tiles", scratch / "marked.csv", "--out", scratch / "tiles", "--exhaustive")
-
-    def find_tissue() -> None:
-        for path in slides:
-            with acinus.open_slide(path) as slide:
-                acinus.tile_slide(slide)
-
-    taken, floor = seconds(lambda: finish(start())), seconds(find_tissue) * copies
-    report(f"`acinus tiles`: {len(rows)} annotated slides", taken, floor, peak_mb(start()))
+    taken, memory = afresh(scratch / "tiles", "tiles", scratch / "marked.csv", "--exhaustive")
+    floor = seconds(lambda: tissue_mm2(slides)) * copies
+    report(f"`tiles`: {len(rows)} annotated slides", taken, floor, memory)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        cores = make_mosaics(scratch / "cores", "--count 10 --seed 71")
-        print("| Work | Time | Network alone | Ratio | Peak memory |\n|---|---|---|---|---|")
-        time_grading("one core", cores[2:3], scratch / "out")
-        for name, options in {
-            "one core at 40x": "--mpp 0.25",
-            "ten cores on a slide": "--cores 10",
-        }.items():
-            slides = make_mosaics(scratch / name, f"--count 2 --seed 72 {options}")
-            time_grading(name, slides[1:], scratch / "out")
-        time_grading("ten slides", cores, scratch / "out")
-        time_predicting(scratch / "predictions.csv")
-        print(
-            "\n| Work | Time | Finding tissue alone | Ratio | Peak memory |\n|---|---|---|---|---|"
-        )
-        for copies in (1, 10):
-            time_cutting(cores, copies, scratch)
-        print(
-            "\n| Scale | Tiles | Acinus | OpenSlide loop | Times as fast |\n|---|---|---|---|---|"
-        )
-        for mpp in (0.5, 1.0):
-            time_tiling(cores[2], mpp)
-        print(f"\n`acinus --help`: {seconds(lambda: finish(command('--help'))):.2f} s")
+def time_short_commands(scratch: Path) -> None:
+    acinus.evaluate("starter", data_folder() / "zurich-tiles", scored := scratch / "scored")
+    lines = {
+        "--help": ["--help"],
+        "model show": ["model", "show", "phantom"],
+        "model fetch": ["model", "fetch", "phantom"],
+        "model build": ["model", "build", "phantom", "--out", scratch / "made"],
+        "compare": ["compare", scored, scored, "--out", scratch / "made"],
+    }
+
+    def once(line: list[object]) -> None:
+        shutil.rmtree(scratch / "made", ignore_errors=True)
+        run(*line)
+
+    times = in_turns(*(partial(once, line) for line in lines.values()))
+    print("\n" + "; ".join(f"`{n}` {own:.2f} s" for n, own in zip(lines, times, strict=True)))
+
+
+def main(scratch: Path) -> None:
+    time_growth(scratch)
+    table("Command", "Time", "Floor", "Ratio", "Peak memory")
+    for name in ("zurich-tiles", "panda-tiles"):
+        time_tile_set(name, scratch / name)
+    for copies in (1, 10):
+        time_cutting(ten_slides(), copies, scratch)
+    time_short_commands(scratch)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

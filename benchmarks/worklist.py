@@ -4,15 +4,19 @@ One real case is copied in the database, with varied names, states and grades.
 """
 
 import random
+import shutil
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+from changes import time_changes
 from served import PASSWORD, Client, databases, workstation
 from sqlalchemy import insert, select
+from timing import afresh, command, in_turns, row, table, time_once
 
 import acinus
 from acinus.datasets.phantom.cases import random_phantom
@@ -44,6 +48,16 @@ PAGES = {
     "Import page": "/import",
     "Quality page": "/quality",
     "Audit page": "/audit",
+    "Account page": "/account",
+    "Administration page": "/administration",
+    **{
+        f"`{path}`": f"/api{path}"
+        for path in (
+            *("/cases/1", "/cases/1/report", "/cases/1/report.fhir", "/cases/1/report.json"),
+            *("/slides/1/thumbnail", "/slides/1/picture/1500/1000/512", "/slides/1/analysis"),
+            *("/queue", "/users", "/quality", "/audit"),
+        )
+    },
 }
 
 
@@ -110,10 +124,11 @@ def copy_cases(station: Station, numbers: range) -> None:
             for kind in kinds:
                 db.execute(insert(kind.__table__), rows[kind])
             last = audit.head(db)
-            entries = [
-                vars(last) | {"number": last.number + n, "action": "case.viewed"}
-                for n in range(1, 10_001)
-            ]
+            entry, entries = SimpleNamespace(**vars(last) | {"action": "case.viewed"}), []
+            for _ in range(10_000):
+                entry.number += 1
+                entry.hash = audit.hash_of(entry, entry.hash)
+                entries.append(vars(entry).copy())
             db.execute(insert(AuditEntry.__table__), entries)
     with station.writing() as db:
         if not station.is_sqlite:  # as autovacuum soon would
@@ -127,6 +142,22 @@ def milliseconds(work: Callable[[], object]) -> str:
         work()
         times.append(1000 * (time.perf_counter() - start))
     return f"{statistics.median(times[1:]):.0f} ({times[0]:.0f})"
+
+
+def time_upkeep(client: Client, data: Path, database: str | None, scratch: Path) -> dict[str, str]:
+    """The check of the trail goes through it all, though it finds the copies' decisions unsound."""
+    station, backup = (
+        ("--data", data, *["--database", database] * bool(database)),
+        scratch / "backup",
+    )
+    shutil.rmtree(restored := scratch / "restored", ignore_errors=True)
+    times = {
+        "`/audit/verify`": in_turns(lambda: client.send("GET", "/api/audit/verify"), repeats=1)[0],
+        "`acinus users list`": time_once(command("users", "list", *station))[0],
+        "`acinus backup`": afresh(backup, "backup", *station)[0],
+        "`acinus restore`": time_once(command("restore", backup, "--data", restored))[0],
+    }
+    return {name: f"{1000 * taken:,.0f}" for name, taken in times.items()}
 
 
 def main(scratch: Path) -> None:
@@ -144,11 +175,15 @@ def main(scratch: Path) -> None:
                     partial(client.send, "GET", path.format(last=size // 50))
                     for path in PAGES.values()
                 )
-                columns[f"{name}, {size:,}"] = list(map(milliseconds, asks))
-    print("Median ms, and in brackets the first request's.\n")
-    print(f"| Request | {' | '.join(columns)} |\n" + "|---" * (1 + len(columns)) + "|")
-    for title, *times in zip(PAGES, *columns.values(), strict=True):
-        print(f"| {title} | {' | '.join(times)} |")
+                column = columns[f"{name}, {size:,}"] = dict(
+                    zip(PAGES, map(milliseconds, asks), strict=True)
+                )
+                column |= {route: f"{ms:.0f}" for route, ms in time_changes(client).items()}
+                column |= time_upkeep(client, station.folder, database, scratch)
+    print("Median ms, and in brackets the first request's.")
+    table("Request", *columns)
+    for title in column:
+        row(title, *(own[title] for own in columns.values()))
 
 
 if __name__ == "__main__":

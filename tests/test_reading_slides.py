@@ -10,7 +10,8 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from made_slides import (damage_tile,
+from made_slides import (
+    damage_tile,
     shrunk,
     write_dicom_series,
     write_mrxs,
@@ -23,8 +24,8 @@ from PIL import Image, ImageCms
 
 from acinus.errors import ScaleError, SlideError, UsageError
 from acinus.slides.identity import identity_images
-from acinus.slides.plain_image import read_image
 from acinus.slides.pixels import resize
+from acinus.slides.plain_image import read_image
 from acinus.slides.plan import plan_read
 from acinus.slides.slide import open_slide
 from acinus.slides.source import Level
