@@ -40,8 +40,8 @@ def time_changes(client: Client) -> dict[str, float]:
         region = send("POST /slides/{id}/regions", kind="gleason3", points=TRIANGLE)["id"]
         send("DELETE /regions/{id}", region)
         seen = client.get("/api/cases/1")["specimens"][0]["suggestion"]["stamp"]
-        benign = {"action": "reject", "diagnosis": {"categories": ["benign"]}, "reason": "Atrophy"}
-        change("POST /specimens/{id}/decisions", suggestion=seen, **benign)
+        own = {"action": "reject", "diagnosis": {"categories": ["asap"]}, "justification": "Few"}
+        change("POST /specimens/{id}/decisions", suggestion=seen, **own)
         change("PATCH /cases/{id}/report", comment=f"Comment {time.time()}")
         change("POST /cases/{id}/sign", password=PASSWORD)
         send("POST /queue/cancel")
