@@ -72,7 +72,7 @@ class _CribriformFeed(Feed):
         assert model.card.cribriform
         self._embedder = model.embedder(model.card.cribriform.embedding)
         self._head = model.cribriform_head
-        super().__init__(windows, self._embedder.batch_size)
+        super().__init__(windows, self._embedder.batch_size, self._embedder.for_one_core)
         self._pattern4, self._tissue, self._stain, self._chances = pattern4, tissue, stain, chances
 
     def prepare(self, index: int, region: reader.Region) -> Rgb | None:
@@ -87,7 +87,7 @@ class _CribriformFeed(Feed):
             return None
         return whitened(region.pixels, inside)
 
-    def _run(self, indices: list[int], windows: list[Rgb]) -> None:
+    def run(self, indices: list[int], windows: list[Rgb]) -> None:
         features = self._embedder(windows, [self._stain] * len(windows))
         self._chances[indices] = cribriform_chances(self._head, features)
 

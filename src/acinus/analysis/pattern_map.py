@@ -80,7 +80,8 @@ class PatternFeed(Feed):
         network, self._dense = classifier.network, bool(classifier.network.decoder)
         sizes = network.window_px, network.stride_px, network.scale
         windows = plan_windows(slide, tissue, *sizes, edges=self._dense)
-        super().__init__(windows, batch_size or classifier.batch_size)
+        usual = classifier.batch_size, classifier.for_one_core
+        super().__init__(windows, *((batch_size, None) if batch_size else usual))
         squares, self._side = (
             max(1, round(windows.cell_um / um)) if self._dense else 1
             for um in (BLUR_SQUARE_UM, DENSE_MAP_PIXELS * tissue.mpp)
@@ -104,7 +105,7 @@ class PatternFeed(Feed):
     def prepare(self, index: int, region: Region) -> Rgb | None:
         return region.pixels if self.verdicts.usable(index, region) else None
 
-    def _run(self, indices: list[int], windows: list[Rgb]) -> None:
+    def run(self, indices: list[int], windows: list[Rgb]) -> None:
         found = self._classifier.maps(windows, [self._stain] * len(windows), self._side)
         rows, columns = self.windows.cells[indices].T
         # Rounded, since a network's last digits vary with the size of its batch.

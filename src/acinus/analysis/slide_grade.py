@@ -27,7 +27,8 @@ class BagFeed(Feed):
     """Blurred tiles stay in the bag, as they did in training. It is the gate that may mask them."""
 
     def __init__(self, slide: Slide, tissue: TissueMap, embedder: Embedder, judges: bool) -> None:
-        super().__init__(plan_bag(slide, tissue, embedder.embedding), embedder.batch_size)
+        windows = plan_bag(slide, tissue, embedder.embedding)
+        super().__init__(windows, embedder.batch_size, embedder.for_one_core)
         self.verdicts = Verdicts(tissue, self.windows) if judges else None
         self._embedder = embedder
         self._stain = fit_stain(slide, self.windows, embedder.embedding.stain)
@@ -45,7 +46,7 @@ class BagFeed(Feed):
             self.verdicts.usable(index, region)
         return region.pixels if region.unread is None else None
 
-    def _run(self, indices: list[int], windows: list[Rgb]) -> None:
+    def run(self, indices: list[int], windows: list[Rgb]) -> None:
         self._features[indices] = self._embedder(windows, [self._stain] * len(windows))
         self._sharpness[indices] = list(map(laplacian_variance, windows))
 

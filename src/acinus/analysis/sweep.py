@@ -1,53 +1,55 @@
 """One sweep across a slide that feeds several networks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from acinus.analysis.windows import Windows
 from acinus.progress import Progress, silent
 from acinus.slides.reader import Region
 from acinus.slides.slide import Slide
-from acinus.threads import in_order
+from acinus.threads import THREADS, in_order
 from acinus.units import Rgb
 
 
 class Feed(ABC):
     """What takes one network's windows, and runs it on them in batches."""
 
-    def __init__(self, windows: Windows, batch_size: int) -> None:
-        self.windows, self.batch_size = windows, batch_size
-        self._waiting: dict[int, Rgb] = {}
-
-    def take(self, index: int, pixels: Rgb | None) -> None:
-        if pixels is not None:
-            self._waiting[index] = pixels
-        if len(self._waiting) >= self.batch_size:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._waiting:
-            self._run(list(self._waiting), list(self._waiting.values()))
-            self._waiting.clear()
+    def __init__(self, windows: Windows, batch_size: int, for_one_core: int | None) -> None:
+        """Where the runner can give each core a batch of its own, `for_one_core` is its size."""
+        self.windows, self.batch_size = windows, for_one_core or batch_size
+        self.side_by_side = bool(for_one_core)
 
     @abstractmethod
     def prepare(self, index: int, region: Region) -> Rgb | None:
         """What the network is to see of a window, or None to pass it over. Runs in threads."""
 
     @abstractmethod
-    def _run(self, indices: list[int], windows: list[Rgb]) -> None: ...
+    def run(self, indices: list[int], windows: list[Rgb]) -> None: ...
 
 
 def sweep(slide: Slide, feeds: Sequence[Feed], progress: Progress = silent) -> None:
+    def prepared(batch: tuple[Feed, dict[int, Region]]) -> tuple[Feed, int, dict[int, Rgb]]:
+        feed, regions = batch
+        seen = {index: feed.prepare(index, region) for index, region in regions.items()}
+        kept = {index: pixels for index, pixels in seen.items() if pixels is not None}
+        if kept and feed.side_by_side:
+            feed.run(list(kept), list(kept.values()))
+            kept = {}
+        return feed, len(regions), kept
+
+    done, total = 0, sum(len(feed.windows) for feed in feeds)
+    for feed, read, left in in_order(prepared, _batches(slide, feeds), 2 * THREADS):
+        if left:
+            feed.run(list(left), list(left.values()))
+        progress("Scoring tissue", done := done + read, total)
+
+
+def _batches(slide: Slide, feeds: Sequence[Feed]) -> Iterator[tuple[Feed, dict[int, Region]]]:
     reads = [(feed.windows.corners, feed.windows.size, feed.windows.mpp) for feed in feeds]
-    total = sum(len(feed.windows) for feed in feeds)
-
-    def prepared(read: tuple[int, int, Region]) -> tuple[Feed, int, Rgb | None]:
-        which, index, region = read
-        return feeds[which], index, feeds[which].prepare(index, region)
-
-    ready = in_order(prepared, slide.read_together(reads), sum(feed.batch_size for feed in feeds))
-    for done, (feed, index, pixels) in enumerate(ready, 1):
-        feed.take(index, pixels)
-        progress("Scoring tissue", done, total)
-    for feed in feeds:
-        feed.flush()
+    waiting: list[dict[int, Region]] = [{} for _ in feeds]
+    for which, index, region in slide.read_together(reads):
+        waiting[which][index] = region
+        if len(waiting[which]) >= feeds[which].batch_size:
+            yield feeds[which], waiting[which]
+            waiting[which] = {}
+    yield from ((feed, rest) for feed, rest in zip(feeds, waiting, strict=True) if rest)

@@ -14,6 +14,8 @@ class Embedder:
     embedding: Embedding
     run: Runner
     batch_pixels: int = CPU_BATCH_PIXELS
+    for_one_core: int | None = None
+    """So many tiles run in the calling thread alone, if the runner works that way."""
 
     @property
     def batch_size(self) -> int:

@@ -19,7 +19,7 @@ from acinus.models.features import Embedding, Encoder, ForeignFeatures
 from acinus.models.grader import Grader
 from acinus.models.hub import locate
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
-from acinus.models.runner import CPU_BATCH_PIXELS, Runner, RunnerName
+from acinus.models.runner import Ready, Runner, RunnerName
 from acinus.records import read_versioned
 
 CARD_FILE = "model.json"
@@ -110,11 +110,11 @@ class Model:
     def grader(self) -> Grader:
         if (part := self.card.grader) is None:
             raise ModelError(f"The model {self.card.about.name} has no grader part.")
-        return Grader(part.aggregator, part.gate, [self._run(file)[0] for file in part.files])
+        return Grader(part.aggregator, part.gate, [self._run(file).run for file in part.files])
 
     @cached_property
     def cribriform_head(self) -> Runner:
-        return self._run(CRIBRIFORM_FILE)[0]
+        return self._run(CRIBRIFORM_FILE).run
 
     def embedder(self, embedding: Embedding) -> Embedder:
         """Parts that use one encoder share it."""
@@ -126,24 +126,23 @@ class Model:
                 require_train_extra(f"The encoder {encoder.name}")
                 from acinus.models.torch_runner import hub_runner
 
-                self._encoders[key] = hub_runner(encoder, self.device)
+                self._encoders[key] = Ready(*hub_runner(encoder, self.device))
         return Embedder(embedding, *self._encoders[key])
 
     @cached_property
-    def _encoders(self) -> dict[str, tuple[Runner, int]]:
+    def _encoders(self) -> dict[str, Ready]:
         return {}
 
-    def _run(self, file: str, tile_px: int | None = None) -> tuple[Runner, int]:
-        """The runner of one file, and the pixels of a batch that suits it."""
+    def _run(self, file: str, tile_px: int | None = None) -> Ready:
         if self.runner == "torch":
             from acinus.models.torch_runner import stored_runner
 
-            return stored_runner(self.card, file, self.weights(file), self.device)
+            return Ready(*stored_runner(self.card, file, self.weights(file), self.device))
         from acinus.models.onnx_runner import onnx_runner, tile_runner
 
         if tile_px:
             return tile_runner(self.weights(file), tile_px)
-        return onnx_runner(self.weights(file), frugal=file.startswith("grader")), CPU_BATCH_PIXELS
+        return Ready(onnx_runner(self.weights(file), frugal=file.startswith("grader")))
 
 
 def shipped_names() -> list[str]:

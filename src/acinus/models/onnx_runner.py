@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 
 from acinus.errors import ModelError
-from acinus.models.runner import Arrays, Runner
+from acinus.models.runner import Arrays, Ready, Runner
 from acinus.threads import CORES
 
 SLICE_PIXELS = 2**16
@@ -39,19 +39,20 @@ def onnx_runner(weights: bytes, *, frugal: bool = False, threads: int = CORES) -
     return run
 
 
-def tile_runner(weights: bytes, side: int) -> tuple[Runner, int]:
-    """For batches of tiles, with the pixels of one that suits it.
+def tile_runner(weights: bytes, side: int) -> Ready:
+    """Each core takes a few tiles through the whole network.
 
-    Each core takes a few tiles through the whole network. Sharing every layer instead would make
-    all cores wait, at each layer, for one that is slower or is decoding the slide.
+    Sharing every layer instead would make all cores wait, at each layer, for one that is slower
+    or is decoding the slide.
     """
     one, step = onnx_runner(weights, threads=1), max(1, SLICE_PIXELS // side**2)
 
     def run(inputs: Arrays) -> Arrays:
-        starts = range(0, len(inputs["tiles"]), step)
+        if len(starts := range(0, len(inputs["tiles"]), step)) < 2:
+            return one(inputs)
         slices = [{name: own[at : at + step] for name, own in inputs.items()} for at in starts]
         with ThreadPoolExecutor(CORES) as pool:
             parts = list(pool.map(one, slices))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    return run, min(MOST_SLICES, 4 * CORES) * step * side**2
+    return Ready(run, min(MOST_SLICES, 4 * CORES) * step * side**2, step)

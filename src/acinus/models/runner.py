@@ -1,7 +1,7 @@
 """What every runner offers: named arrays in, named arrays out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,14 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Runner: TypeAlias = Callable[[Arrays], Arrays]
 RunnerName: TypeAlias = Literal["onnx", "torch"]
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**18, 2**22
+
+
+class Ready(NamedTuple):
+    """A runner, with the sizes of batch that `Classifier` and `Embedder` take from it."""
+
+    run: Runner
+    batch_pixels: int = CPU_BATCH_PIXELS
+    for_one_core: int | None = None
 
 
 def tile_inputs(tiles: Sequence[Rgb], stains: Sequence[Floats | None], stain: str) -> Arrays:

@@ -54,8 +54,9 @@ def _glass_colour(overview: Rgb) -> Floats:
     every = (slice(None, None, max(1, round(np.sqrt(overview[..., 0].size / 50_000)))),) * 2
     pixels = overview[every].reshape(-1, 3).astype(float)
     flat = _grain(overview)[every].ravel() < FLAT_RANGE
-    darkest, light = pixels.min(axis=1), pixels.mean(axis=1)
-    glass = flat & (darkest > 110) & (np.ptp(pixels, axis=1) < 64)
+    planes = np.ascontiguousarray(pixels.T)  # NumPy is slow along a last axis of 3
+    darkest, light = planes.min(axis=0), planes.mean(axis=0)
+    glass = flat & (darkest > 110) & (planes.max(axis=0) - darkest < 64)
     # Tissue is never brighter than its glass, so whatever is darker than that is a margin.
     grainy = light[~flat & (darkest < 250)]
     glass &= light >= (np.percentile(grainy, 90) - 5 if len(grainy) > 0.002 * len(light) else 0)

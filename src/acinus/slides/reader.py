@@ -1,5 +1,6 @@
 """Cutting many rectangles out of a slide, decoding each stored tile once, in threads."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +17,8 @@ from acinus.threads import THREADS
 from acinus.units import Floats, Ints, Mask, Mpp, Rgb, TilePixels
 
 UNREAD_GREY = 128
-_READ_AHEAD_PIXELS = 2**23
+_PIXELS_TOGETHER, _MOST_TOGETHER = 2**20, 16
+"""Regions go to the threads in groups: handing one over takes as long as cutting it."""
 _FEW_TILES = 9
 """So few are decoded sooner than threads can be started for them."""
 
@@ -29,6 +31,8 @@ class Region:
 
 
 _Decoding = dict[tuple[int, int], Future[Region]]
+_Wanted = tuple[int, int, list[int], _Decoding]
+_Undecoded = tuple["_Cutter", tuple[int, int], Future[Region]]
 
 
 def read_regions(
@@ -52,31 +56,48 @@ def read_together(
     places = np.concatenate([s * c.plan.downsample for s, c in zip(starts, cutters, strict=True)])
     level = source.levels[reads[0][0].level]
     axis = int(level.width * level.tile_height <= level.height * level.tile_width)
+    order = np.lexsort((places[:, 1 - axis], places[:, axis])).tolist()
     bands: dict[tuple[int, int], dict[int, _Decoding]] = defaultdict(lambda: defaultdict(dict))
-    waiting: deque[tuple[int, int, Future[Region]]] = deque()
-    largest = max(np.prod(plan.decoded_size) for plan, _ in reads)
-    ahead = np.clip(_READ_AHEAD_PIXELS // largest, THREADS, 64)
+    waiting: deque[Future[list[tuple[int, int, Region]]]] = deque()
+    largest = max(math.prod(plan.decoded_size) for plan, _ in reads)
+    together = min(max(1, _PIXELS_TOGETHER // largest), _MOST_TOGETHER)
 
-    def cut(cutter: _Cutter, start: list[int], stored: _Decoding) -> Region:
-        # These were queued earlier, so they are already running or done.
-        return cutter.cut(start, {place: tile.result() for place, tile in stored.items()})
+    def cut(wanted: list[_Wanted]) -> list[tuple[int, int, Region]]:
+        # Their tiles were queued earlier, so they are already running or done.
+        return [
+            (read, index, cutters[read].cut(start, {at: own.result() for at, own in tiles.items()}))
+            for read, index, start, tiles in wanted
+        ]
 
     with ThreadPoolExecutor(THREADS) as pool:
-        for turn in np.lexsort((places[:, 1 - axis], places[:, axis])).tolist():
-            read, index = owners[turn]
-            cutter, start, stored = cutters[read], starts[read][index].tolist(), {}
-            band = bands[cutter.plan.level, cutter.plan.reduction]
-            for line in [line for line in band if line < start[axis] // cutter.tile[axis]]:
-                del band[line]
-            for place in cutter.places(start):
-                if place not in band[place[axis]]:
-                    band[place[axis]][place] = pool.submit(cutter.decode, place)
-                stored[place] = band[place[axis]][place]
-            waiting.append((read, index, pool.submit(cut, cutter, start, stored)))
-            if len(waiting) > ahead:
-                read, index, region = waiting.popleft()
-                yield read, index, region.result()
-        yield from ((read, index, region.result()) for read, index, region in waiting)
+        for first in range(0, len(order), together):
+            wanted: list[_Wanted] = []
+            new: list[_Undecoded] = []
+            for read, index in (owners[turn] for turn in order[first : first + together]):
+                cutter, start, stored = cutters[read], starts[read][index].tolist(), {}
+                band = bands[cutter.plan.level, cutter.plan.reduction]
+                for line in [line for line in band if line < start[axis] // cutter.tile[axis]]:
+                    del band[line]
+                for place in cutter.places(start):
+                    if place not in (line_of_tiles := band[place[axis]]):
+                        new.append((cutter, place, line_of_tiles.setdefault(place, Future())))
+                    stored[place] = line_of_tiles[place]
+                wanted.append((read, index, start, stored))
+            for part in range(min(THREADS, len(new))):
+                pool.submit(_decode, new[part::THREADS])
+            waiting.append(pool.submit(cut, wanted))
+            if len(waiting) > THREADS:
+                yield from waiting.popleft().result()
+        while waiting:
+            yield from waiting.popleft().result()
+
+
+def _decode(tiles: list[_Undecoded]) -> None:
+    for cutter, place, decoded in tiles:
+        try:
+            decoded.set_result(cutter.decode(place))
+        except BaseException as error:
+            decoded.set_exception(error)
 
 
 def read_region(source: Source, plan: ReadPlan, corner: Ints) -> Region:
@@ -112,8 +133,8 @@ class _Cutter:
 
     def decode(self, place: tuple[int, int]) -> Region:
         """A stored tile without its padding."""
-        corner = np.multiply(place, self.tile)
-        width, height = np.minimum(self.tile, self.extent - corner).tolist()
+        corner = [at * side for at, side in zip(place, self.tile, strict=True)]
+        width, height = (min(self.tile[axis], self.extent[axis] - corner[axis]) for axis in (0, 1))
         try:
             pixels = self.source.decode(self.plan.level, *place, self.plan.reduction)
             if pixels.shape[0] >= height and pixels.shape[1] >= width:
@@ -127,7 +148,7 @@ class _Cutter:
         scale, size = Mpp(self.plan.downsample[0]), (TilePixels(width), TilePixels(height))
         plan = plan_read(self.source.levels[: self.plan.level], Mpp(1), scale, size)
         finer = _Cutter(self.source, plan)
-        return finer.read(finer.starts(corner * self.plan.downsample)[0].tolist())
+        return finer.read(finer.starts(np.multiply(corner, self.plan.downsample))[0].tolist())
 
     def read(self, start: list[int]) -> Region:
         return self.cut(start, {place: self.decode(place) for place in self.places(start)})

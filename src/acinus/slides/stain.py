@@ -50,7 +50,8 @@ def check_colours(colours: Colours, stained: Mask, ink: Mask, mpp: float) -> Non
     textured = shrink(marked & ~ink, 2) & ~colours.flat
     if area_mm2(textured, mpp) < MIN_JUDGED_MM2:
         return
-    density = DENSITY[colours.rgb[textured][:: 1 + np.count_nonzero(textured) // 200_000]]
+    places = np.flatnonzero(textured)
+    density = DENSITY[colours.rgb.reshape(-1, 3).take(places[:: 1 + len(places) // 200_000], 0)]
     eosin = density @ _NEITHER_DAB_NOR_HAEMATOXYLIN / np.linalg.norm(_NEITHER_DAB_NOR_HAEMATOXYLIN)
     pink = np.mean(eosin > MIN_EOSIN * np.linalg.norm(density, axis=1))
     in_hue = np.mean((stained & colours.hue_between(*HE_HUES))[textured])
