@@ -79,7 +79,7 @@ def run_and_kill_a_worker(cluster, finished, *arguments):
                 if any(file.path.endswith(".tiff") for file in process.open_files()):
                     return process.parent()
 
-    line = [sys.executable, "-m", "acinus", *arguments, "--ray", address, "--workers", "2"]
+    line = [sys.executable, "-m", "acinus", *arguments, "--ray", address]
     with subprocess.Popen(line, stdout=subprocess.DEVNULL) as command:
         wait_for(lambda: list(Path().glob(finished)), command)
         worker = wait_for(at_work, command)
@@ -98,7 +98,7 @@ def test_with_a_worker_killed_midway_the_results_equal_one_processs(
     Path("in/cut.tiff").write_bytes(cancer_slide.read_bytes()[:9000])
     shutil.copy(benign_slide, "in/poison.tiff")
 
-    graded = "grade", "in", "--out", "spread", "--model", "phantom"
+    graded = "grade", "in", "--out", "spread", "--model", "phantom", "--workers", "2"
     assert run_and_kill_a_worker(cluster, "spread/*/.receipt.json", *graded) == 1
     alone = api.grade("in", "alone", "phantom", workers=1)
     assert [row["status"] for row in alone.rows] == ["graded"] * 6 + ["failed"] * 2

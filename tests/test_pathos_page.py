@@ -23,7 +23,7 @@ SMALLER = {
 def test_the_commands_run_on_miniatures_of_the_three_sets(train_extra, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ACINUS_ENCODERS", "encoders")
-    monkeypatch.setattr("acinus.cli.train.platform.libc_ver", lambda: ("", ""))
+    monkeypatch.setattr("acinus.allocator.platform.libc_ver", lambda: ("", ""))
     sizes = {"depth": 1, "patch_size": 56, "mlp_ratio": 0.05, "reg_tokens": 4, "img_size": 224}
     made_sets.save_timm(
         tmp_path / "encoders/virchow2", "vit_huge_patch14_224", sizes, **made_sets.swiglu()

@@ -31,7 +31,7 @@ def command(*words):
 
 @pytest.fixture(autouse=True)
 def ordinary_memory(monkeypatch):
-    monkeypatch.setattr("acinus.cli.train.platform.libc_ver", lambda: ("", ""))
+    monkeypatch.setattr("acinus.allocator.platform.libc_ver", lambda: ("", ""))
 
 
 @pytest.fixture(scope="module")
