@@ -85,13 +85,14 @@ def time_cutting(slides: list[Path], copies: int, scratch: Path) -> None:
 
 
 def time_short_commands(scratch: Path) -> None:
-    acinus.evaluate("starter", data_folder() / "zurich-tiles", scored := scratch / "scored")
+    tiles, predictions = data_folder() / "panda-tiles", scratch / "panda-tiles/predictions.csv"
+    acinus.evaluate(predictions, tiles, scored := scratch / "scored")
     lines = {
         "--help": ["--help"],
         "model show": ["model", "show", "phantom"],
         "model fetch": ["model", "fetch", "phantom"],
         "model build": ["model", "build", "phantom", "--out", scratch / "made"],
-        "compare": ["compare", scored, scored, "--out", scratch / "made"],
+        "compare, 4,984 tiles": ["compare", scored, scored, "--out", scratch / "made"],
     }
 
     def once(line: list[object]) -> None:

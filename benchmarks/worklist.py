@@ -145,7 +145,7 @@ def milliseconds(work: Callable[[], object]) -> str:
 
 
 def time_upkeep(client: Client, data: Path, database: str | None, scratch: Path) -> dict[str, str]:
-    """The check of the trail goes through it all, though it finds the copies' decisions unsound."""
+    """`verify` and `restore` go through the whole trail, and then miss the copies' decisions."""
     station, backup = (
         ("--data", data, *["--database", database] * bool(database)),
         scratch / "backup",
@@ -155,7 +155,7 @@ def time_upkeep(client: Client, data: Path, database: str | None, scratch: Path)
         "`/audit/verify`": in_turns(lambda: client.send("GET", "/api/audit/verify"), repeats=1)[0],
         "`acinus users list`": time_once(command("users", "list", *station))[0],
         "`acinus backup`": afresh(backup, "backup", *station)[0],
-        "`acinus restore`": time_once(command("restore", backup, "--data", restored))[0],
+        "`acinus restore`": in_turns(lambda: command("restore", backup, "--data", restored).wait(), repeats=1)[0],
     }
     return {name: f"{1000 * taken:,.0f}" for name, taken in times.items()}
 
