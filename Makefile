@@ -18,6 +18,8 @@ lint: .venv/.dev
 
 bench: .venv/.dev .bench/lazyslide/.installed
 	$(BIN)/python benchmarks/peers.py .bench/lazyslide/$(SCRIPTS)/python
+	$(BIN)/python benchmarks/stages.py
+	$(BIN)/python benchmarks/int8.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/figures.py
 	$(BIN)/python benchmarks/loading.py

@@ -18,12 +18,13 @@ import openslide
 from floors import network_seconds, resnet_seconds
 from mosaics import kinds_of_slide, ten_slides
 from PIL import Image
-from timing import afresh, in_turns, row, table
+from timing import REPEATS, afresh, in_turns, row, table
 
 import acinus
 
 COARSEST_LEVEL = 2
 COMPARED_TILES = 40
+LARGE_BYTES = 10**8
 
 
 class LazySlide:
@@ -40,6 +41,10 @@ class LazySlide:
         return self._process.stdout.readline().strip() or sys.exit("LazySlide has stopped.")
 
 
+def repeats_for(slides: Sequence[Path]) -> int:
+    return 1 if sum(slide.stat().st_size for slide in slides) > LARGE_BYTES else REPEATS
+
+
 def count_tiles(path: Path, mpp: float) -> int:
     with acinus.open_slide(path) as slide:
         return sum(
@@ -47,11 +52,14 @@ def count_tiles(path: Path, mpp: float) -> int:
         )
 
 
-def from_openslide(path: Path, mpp: float) -> float:
-    """The largest mean difference, of 255, between a tile and OpenSlide's finest level shrunk."""
+def from_openslide(path: Path, mpp: float, grid: int) -> float:
+    """The largest mean difference, of 255, between a tile and OpenSlide's finest level shrunk.
+
+    Corners are moved to multiples of `grid`: with 4, none falls between two decoded pixels.
+    """
     with acinus.open_slide(path) as slide, openslide.OpenSlide(path) as theirs:
         corners, side = acinus.tile_slide(slide, 256, mpp).corners, round(256 * mpp / slide.mpp)
-        corners, differences = corners[:: len(corners) // COMPARED_TILES], []
+        corners, differences = corners[:: len(corners) // COMPARED_TILES] // grid * grid, []
         for index, tile in slide.read_tiles(corners, 256, mpp):
             whole = theirs.read_region(tuple(corners[index]), 0, (side, side)).convert("RGB")
             # Enlarged first, so that Pillow's box takes the mean over exact areas.
@@ -66,9 +74,11 @@ def compare_tiling(peer: LazySlide, name: str, path: Path, mpp: float) -> None:
         lambda: count_tiles(path, mpp),
         lambda: peer.do("tiles", [path], mpp, COARSEST_LEVEL),
         lambda: peer.do("tiles", [path], mpp),
+        repeats=repeats_for([path]),
     )
     times = f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}", f"{tuned / ours:.1f}"
-    row(name, mpp, f"{tiles:,} / {peer.tiles:,}", *times, f"{from_openslide(path, mpp):.1f}")
+    differences = " / ".join(f"{from_openslide(path, mpp, grid):.1f}" for grid in (1, 4))
+    row(name, mpp, f"{tiles:,} / {peer.tiles:,}", *times, differences)
 
 
 def compare_grading(peer: LazySlide, name: str, slides: list[Path], out: Path) -> None:
@@ -83,7 +93,7 @@ def compare_grading(peer: LazySlide, name: str, slides: list[Path], out: Path) -
         in_a_batch,
         lambda: runs.append(afresh(out, "grade", *slides)),
         lambda: peer.do("embed", slides, 1.0),
-        repeats=3 if len(slides) == 1 else 1,
+        repeats=repeats_for(slides),
     )
     windows, mm2 = sum(len(a.cells.scored) for a in analyses), sum(a.tissue_mm2 for a in analyses)
     floor, peak = network_seconds(model.classifier, windows), max(peak for _, peak in runs)
@@ -105,7 +115,7 @@ def compare_embedding(peer: LazySlide, name: str, slides: list[Path], out: Path)
         lambda: runs.append(afresh(out, "embed", *slides, "--encoder=resnet18", "--device=cpu")),
         lambda: bare.append(resnet_seconds(tiles[0])),
         lambda: peer.do("embed", slides, 0.5),
-        repeats=3 if len(slides) == 1 else 1,
+        repeats=repeats_for(slides),
     )
     floor, counts = float(np.median(bare)), f"{tiles[0]:,} / {peer.tiles:,}"
     peak = f"{max(peak for _, peak in runs):,.0f} MB"

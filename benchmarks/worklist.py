@@ -155,7 +155,9 @@ def time_upkeep(client: Client, data: Path, database: str | None, scratch: Path)
         "`/audit/verify`": in_turns(lambda: client.send("GET", "/api/audit/verify"), repeats=1)[0],
         "`acinus users list`": time_once(command("users", "list", *station))[0],
         "`acinus backup`": afresh(backup, "backup", *station)[0],
-        "`acinus restore`": in_turns(lambda: command("restore", backup, "--data", restored).wait(), repeats=1)[0],
+        "`acinus restore`": in_turns(
+            lambda: command("restore", backup, "--data", restored).wait(), repeats=1
+        )[0],
     }
     return {name: f"{1000 * taken:,.0f}" for name, taken in times.items()}
 
