@@ -155,7 +155,7 @@ HEAD, SMALL, LARGE, WITH_GPUS = {}, {"CPU": 2.0}, {"CPU": 32.0}, {"CPU": 32.0, "
         ([LARGE], "cpu", False, 3, (3, 4, 0)),
         ([LARGE], "cpu", False, 100, (32, 1, 0)),
         ([SMALL, WITH_GPUS, WITH_GPUS], "auto", True, None, (8, 8, 1)),
-        ([WITH_GPUS], "cuda", True, 12, (12, 2, 0.33)),
+        ([WITH_GPUS], "cuda", True, 12, (12, 2, 0.3333)),
         ([WITH_GPUS], "cpu", False, None, (8, 4, 0)),
         ([LARGE], "cuda", True, None, (0, 1, 1)),
         ([HEAD], "auto", False, None, (0, 1, 0)),

@@ -57,6 +57,12 @@ def test_the_usual_workers_suit_the_machine(monkeypatch, cores, devices, large, 
     assert usual_workers(devices, large=large) == expected
 
 
+def test_a_model_with_many_weights_is_large(monkeypatch):
+    assert not api.load_model().is_large
+    monkeypatch.setattr("acinus.models.folder.LARGE_BYTES", 10**6)
+    assert api.load_model().is_large
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity")
 def test_only_the_cores_that_a_scheduler_gave_are_used():
     code = (

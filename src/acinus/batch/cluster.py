@@ -43,7 +43,7 @@ def places_in(nodes: Sequence[Mapping[str, float]], work: Work[J, R], asked: int
         sharing = math.ceil((asked or 1) / sum(gpus for _, gpus in on_gpus))
         cores = max(1, min(MOST_CORES_EACH, *(cpus // gpus // sharing for cpus, gpus in on_gpus)))
         room = sum(min(gpus * sharing, cpus // cores) for cpus, gpus in on_gpus)
-        return Places(min(room, asked or room), cores, math.floor(100 / sharing) / 100)
+        return Places(min(room, asked or room), cores, (10_000 // sharing) / 10_000)
     if not sizes or work.device == "cuda":
         return Places(0, 1, float(work.device == "cuda"))
     usual = MOST_CORES_EACH if work.large else CORES_EACH

@@ -140,7 +140,7 @@ def _outcomes(
     # A node may have Acinus, and so the shipped models, in another place.
     shipped = model.folder.parent == SHIPPED.resolve()
     name = model.folder.name if shipped else str(model.folder)
-    do, large = partial(_grade_slide, name, model.runner, model.sha256), bool(model.hub_encoders)
+    do, large = partial(_grade_slide, name, model.runner, model.sha256), model.is_large
     work = Work(do, "acinus.batch.worker", model.device if model.uses_torch else "cpu", large)
     if ray:
         return on_cluster(work, tasks, done, out, workers)

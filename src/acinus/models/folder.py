@@ -26,6 +26,7 @@ CARD_FILE = "model.json"
 HISTORY_FILE = "history.csv"
 SHIPPED = Path(__file__).with_name("shipped")
 DEFAULT_MODEL = "starter"
+LARGE_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ class Model:
     def hub_encoders(self) -> list[Encoder]:
         """PyTorch runs these, whichever the runner."""
         return [own.encoder for own in self.card.embeddings if not own.encoder.file]
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a copy for each of several workers might not fit."""
+        stored = sum((self.folder / file).stat().st_size for file in self.card.files)
+        return bool(self.hub_encoders) or stored > LARGE_BYTES
 
     @property
     def uses_torch(self) -> bool:
