@@ -52,14 +52,11 @@ def count_tiles(path: Path, mpp: float) -> int:
         )
 
 
-def from_openslide(path: Path, mpp: float, grid: int) -> float:
-    """The largest mean difference, of 255, between a tile and OpenSlide's finest level shrunk.
-
-    Corners are moved to multiples of `grid`: with 4, none falls between two decoded pixels.
-    """
+def from_openslide(path: Path, mpp: float) -> float:
+    """The largest mean difference, of 255, between a tile and OpenSlide's finest level shrunk."""
     with acinus.open_slide(path) as slide, openslide.OpenSlide(path) as theirs:
         corners, side = acinus.tile_slide(slide, 256, mpp).corners, round(256 * mpp / slide.mpp)
-        corners, differences = corners[:: len(corners) // COMPARED_TILES] // grid * grid, []
+        corners, differences = corners[:: len(corners) // COMPARED_TILES], []
         for index, tile in slide.read_tiles(corners, 256, mpp):
             whole = theirs.read_region(tuple(corners[index]), 0, (side, side)).convert("RGB")
             # Enlarged first, so that Pillow's box takes the mean over exact areas.
@@ -77,8 +74,7 @@ def compare_tiling(peer: LazySlide, name: str, path: Path, mpp: float) -> None:
         repeats=repeats_for([path]),
     )
     times = f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}", f"{tuned / ours:.1f}"
-    differences = " / ".join(f"{from_openslide(path, mpp, grid):.1f}" for grid in (1, 4))
-    row(name, mpp, f"{tiles:,} / {peer.tiles:,}", *times, differences)
+    row(name, mpp, f"{tiles:,} / {peer.tiles:,}", *times, f"{from_openslide(path, mpp):.1f}")
 
 
 def compare_grading(peer: LazySlide, name: str, slides: list[Path], out: Path) -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from acinus.datasets.phantom.slides import write_phantom
 from acinus.slides.slide import open_slide
 
 pytest_plugins = ["lab"]
+gc.set_threshold(50_000)  # with PyTorch loaded, the usual collections take a tenth of a second each
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """Real servers and workers: starting, stopping and being killed."""
 
+import os
 import random
 import signal
 import time
@@ -11,7 +12,7 @@ from lab import PASSWORD, Client, until
 
 import acinus as api
 
-KILLS = 20
+KILLS = int(os.environ.get("ACINUS_TEST_KILLS", 20))
 
 
 def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
@@ -37,7 +38,7 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
             lab.add(kinds[-1], accession=f"S-{len(kinds)}", work=False)
 
     until(lambda: len(beating()) == 2)
-    for kill in range(KILLS // 5 if lab.database else KILLS):
+    for kill in range(max(2, KILLS // 5) if lab.database else KILLS):
         top_up(12)
         known, name = beating(), ("server", "worker")[kill % 2]
         time.sleep(rng.uniform(0, 1.2))
