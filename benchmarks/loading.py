@@ -17,7 +17,6 @@ import torch
 from mosaics import data_folder, make_mosaics
 
 import acinus
-from acinus.allocator import keep_freed_memory
 from acinus.datasets.images import Images, rule_for
 from acinus.datasets.slide_labels import Tiling
 from acinus.datasets.splits import Split
@@ -90,7 +89,6 @@ def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = 
 
 
 def main() -> None:
-    keep_freed_memory()  # as the command does
     parser = argparse.ArgumentParser(description=__doc__)
     usual = ["default", "biopsy-resnet18", "histovit", "bony-small"]
     parser.add_argument("recipes", nargs="*", default=usual)

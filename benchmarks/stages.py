@@ -18,11 +18,19 @@ from peers import count_tiles
 from timing import REPEATS, row, seconds, table
 
 import acinus
+from acinus.models.features import Embedding, Encoder
+from acinus.progress import silent
+from acinus.training.embed import PATHOS_TILES
+from acinus.training.tile_reader import Reader
 
 STAGES = {
     "Decoding": ["slides.tiff_source.TiffSource.decode"],
     "Cutting": ["slides.reader._Cutter.cut"],
-    "Tissue": ["slides.tiles.find_tissue", "analysis.analyse.find_tissue"],
+    "Tissue": [
+        "slides.tiles.find_tissue",
+        "analysis.analyse.find_tissue",
+        "training.tile_reader.find_tissue",
+    ],
     "Blur": ["analysis.verdicts.sharpness"],
     "Network": ["models.classifier.run_checked"],
     "Measuring": ["analysis.analyse.assess"],
@@ -53,6 +61,16 @@ def profile(name: str, work: Callable[[], object]) -> None:
     row(name, *(f"{own:.2f}" if own else "" for own in (*stages, total - sum(stages), elapsed)))
 
 
+def read_for_embed(path: Path) -> None:
+    """What the reading process does. Fitting the stain is most of the rest."""
+    encoder = Encoder(name="any", width=1, weights_sha256="0" * 64)
+    embedding = Embedding(encoder=encoder, **PATHOS_TILES._asdict()).model_dump()
+    request = {"embedding": embedding, "batch_size": 10, "file": path, "tiles": [], "mpp": None}
+    reader = Reader()
+    while reader(request, silent):
+        request = {}
+
+
 def main(out: Path) -> None:
     kinds, model = kinds_of_slide(), acinus.load_model()
 
@@ -65,6 +83,7 @@ def main(out: Path) -> None:
             profile(f"Tiles at {mpp}: {name}", partial(count_tiles, kinds[name], mpp))
     for name, path in kinds.items():
         profile(f"Grading: {name}", partial(grade, path))
+    profile("`embed`'s reader: 512 px JPEG", partial(read_for_embed, kinds["512 px JPEG"]))
     loading = seconds(lambda: subprocess.run([sys.executable, "-c", "import timm"], check=True))
     print(f"\nA process that only imports PyTorch and timm takes {loading:.1f} s.")
 

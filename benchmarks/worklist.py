@@ -117,6 +117,7 @@ def copy_cases(station: Station, numbers: range) -> None:
                         StoredDecision,
                         id=own,
                         specimen_id=own,
+                        standing=True,
                         suggested_group=group,
                         decided_group=decided,
                     )
@@ -171,7 +172,8 @@ def main(scratch: Path) -> None:
         with workstation(scratch / name, inbox, database) as (station, client, _):
             first_case(client, inbox)
             for done, size in zip((0, *SIZES), SIZES, strict=False):
-                copy_cases(station, range(FIRST_COPY + done, FIRST_COPY + size))
+                first = FIRST_COPY + 2 * done  # past the ids that the changes have taken
+                copy_cases(station, range(first, first + size - done))
                 client = client.another()
                 asks = (
                     partial(client.send, "GET", path.format(last=size // 50))
