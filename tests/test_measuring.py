@@ -130,6 +130,13 @@ def test_small_or_unsure_foci_are_suspicious_and_ranked(painted):
     assert found.cancer_probability == pytest.approx(0.6, abs=0.01)
 
 
+def test_a_speck_under_the_least_spot_is_noise_unless_it_is_a_higher_pattern(painted):
+    speck, larger = (2400, 2500, 900, 1000), (2400, 2560, 900, 1060)
+    assert painted((*speck, THREE), spot_area_mm2=0.02).gleason_score == "benign"
+    assert painted((*larger, THREE), spot_area_mm2=0.02).status == "suspicious"
+    assert painted(FOCUS, (*speck, FIVE), spot_area_mm2=0.02).spots[0].raises_group
+
+
 def test_single_glands_close_together_are_one_focus(painted):
     glands = [(x, x + 120, 850, 1000, THREE) for x in (2000, 2200, 2400)]
     assert painted(*glands).gleason_score == "3+3"

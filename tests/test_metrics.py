@@ -50,6 +50,9 @@ def by_scikit_learn(truth, found):
         both = 0 < pair[0].sum() < len(truth)
         expected[auc] = sk.roc_auc_score(*pair) if both else np.nan
         expected[precision] = sk.average_precision_score(*pair) if both else np.nan
+    if 0 < cancer.sum() < len(truth):
+        alarms, hits, _ = sk.roc_curve(cancer, score, drop_intermediate=False)
+        expected["sensitivity_at_90"] = hits[alarms <= 0.1 + 1e-12].max()
     if len(present) == 4:
         expected["macro_auc"] = sk.roc_auc_score(truth, found, multi_class="ovr")
         expected["macro_average_precision"] = sk.average_precision_score(truth, found)

@@ -22,6 +22,9 @@ def edit_card(folder, change):
     (folder / "model.json").write_text(json.dumps(card))
 
 
+CHECK = {"fitted_on": "two zeros", "width": 1, "rows": "AAAAAAAAAAA="}
+
+
 def test_shipped_models_are_small_and_hold_no_paths():
     files = [path for path in SHIPPED.rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) < 30e6
@@ -41,6 +44,9 @@ def test_shipped_models_are_small_and_hold_no_paths():
         (lambda card: card["patterns"]["network"].update(stride_px=96), "would skip tissue"),
         (lambda card: card["patterns"]["network"].update(backbone="hf-hub:a/b"), "backbone"),
         (lambda card: card["patterns"]["minimum_focus"].update(area_mm2=0.2), "area_mm2"),
+        (lambda card: card["patterns"].update(temperature=0), "temperature"),
+        (lambda card: card["patterns"].update(familiarity=CHECK | {"width": 3}), "familiarity"),
+        (lambda card: card["patterns"].update(familiarity=CHECK), "does not give its textures"),
     ],
 )
 def test_a_wrong_model_stops_the_batch_with_its_cause(

@@ -17,6 +17,7 @@ from acinus.analysis.review import reasons_for_review, status_of
 from acinus.analysis.slide_grade import BagFeed, grade_bag
 from acinus.analysis.spots import rank_spots
 from acinus.analysis.sweep import sweep
+from acinus.analysis.unfamiliar import find_unfamiliar
 from acinus.errors import UsageError
 from acinus.files import printable
 from acinus.models.bag import Bag
@@ -60,7 +61,9 @@ def analyse_open(slide: Slide, model: Model, progress: Progress) -> tuple[Analys
     overview = read_overview(slide, progress)
     tissue, embedding = find_tissue(slide, overview), model.card.embedding_of("grader")
     mapping = PatternFeed(slide, tissue, model.classifier) if model.card.patterns else None
-    bagging = embedding and BagFeed(slide, tissue, model.embedder(embedding), judges=not mapping)
+    bagging = embedding and BagFeed(
+        slide, tissue, model.embedder(embedding), model.card.spread_of("grader"), judges=not mapping
+    )
     feeds = [feed for feed in (mapping, bagging) if feed]
     sweep(slide, feeds, progress)
     verdicts = feeds[0].verdicts
@@ -68,6 +71,7 @@ def analyse_open(slide: Slide, model: Model, progress: Progress) -> tuple[Analys
     tissue = verdicts.applied()
     bag = bagging.bag() if bagging and _mostly_sound(tissue) else None
     more: dict[str, Any] = {"picture": Picture(overview.pixels, overview.mpp)}
+    more |= find_unfamiliar(tissue, feeds, slide.mpp)
     if bagging and bag:
         more |= grade_bag(bag, model, bagging.windows.cell_um / slide.mpp)
     patterns = mapping.pattern_map(tissue) if mapping else None

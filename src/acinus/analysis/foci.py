@@ -38,7 +38,8 @@ def find_foci(probabilities: Bytes, scorable: Mask, mpp: Mpp, rule: MinimumFocus
         called = (np.uint8(3) + (2 * at_least[4] > cancer) + (2 * five > cancer)) * focus.mask
         usual = int(np.bincount(called[focus.mask]).argmax())
         if area_mm2(sure, mpp) < rule.area_mm2:
-            foci.candidates.append(Candidate(focus, usual, _peak(cancer, focus.mask)))
+            if area_mm2(focus.mask, mpp) >= rule.spot_area_mm2:
+                foci.candidates.append(Candidate(focus, usual, _peak(cancer, focus.mask)))
             continue
         kept = called.copy()
         for higher in range(5, usual, -1):

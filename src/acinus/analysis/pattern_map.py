@@ -106,7 +106,9 @@ class PatternFeed(Feed):
         return region.pixels if self.verdicts.usable(index, region) else None
 
     def run(self, indices: list[int], windows: list[Rgb]) -> None:
-        found = self._classifier.maps(windows, [self._stain] * len(windows), self._side)
+        stains = [self._stain] * len(windows)
+        found, distances = self._classifier.maps_and_distances(windows, stains, self._side)
+        self.distances[indices] = distances
         rows, columns = self.windows.cells[indices].T
         # Rounded, since a network's last digits vary with the size of its batch.
         self._found[rows, :, columns] = (found @ self._channels).round(4)

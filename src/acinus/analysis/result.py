@@ -173,6 +173,14 @@ class Grading(Record):
     gated: int
 
 
+class Unfamiliar(Record):
+    """How much is unlike the model's training tissue. Of tissue like it, about 5% is."""
+
+    share: float
+    pieces: tuple[int, ...]
+    """Those that mostly are."""
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     """The whole slide, small."""
@@ -184,7 +192,7 @@ class Picture:
 class Analysis(Record):
     """A model's suggestion for one slide."""
 
-    format_version: int = 2
+    format_version: int = 3
     acinus_version: str
     path: str
     status: Status
@@ -208,6 +216,8 @@ class Analysis(Record):
     """Tissue that was not scored, by cause."""
     sharpness: float | None = None
     """The median over the scored tissue. Sharp scans give 0.8 to 1.2."""
+    unfamiliar: Unfamiliar | None = None
+    """None where the model has no familiarity check, or nothing was scored."""
     pieces: tuple[Piece, ...] = Field(default=(), repr=False)
     spots: tuple[Spot, ...] = Field(default=(), repr=False)
     regions: tuple[Region, ...] = Field(default=(), repr=False)
@@ -216,6 +226,8 @@ class Analysis(Record):
     """The grader's. It sums to 1 on every slide, so it is no probability of cancer."""
     cribriform_map: Heat | None = Field(default=None, repr=False)
     """The probability that the pattern 4 in a tile is cribriform."""
+    unfamiliar_map: Heat | None = Field(default=None, repr=False)
+    """The unfamiliar cells, each with its distance from the training tissue: over 1."""
     picture: InstanceOf[Picture] | None = Field(default=None, repr=False, exclude=True)
     """Kept from the analysis so that an overlay needs no second read. It is not saved."""
 

@@ -1,11 +1,12 @@
 """A slide's status, and the reasons for which a person should look more closely."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import shapely
 
 from acinus.analysis.outlines import shape_of
 from acinus.analysis.result import Analysis, Reason, Region, Status
+from acinus.analysis.unfamiliar import MOSTLY
 from acinus.clinical.gleason import MINOR_SHARE, groups_in_words
 from acinus.clinical.patterns import PATTERNS
 from acinus.slides.quality import SOFT_SHARPNESS
@@ -52,6 +53,12 @@ def excluded_share(analysis: Analysis) -> float:
 def _about_the_model(analysis: Analysis, known: list[int]) -> Iterator[tuple[str, str]]:
     if analysis.model.synthetic:
         yield "synthetic_model", "Synthetic model: it knows only drawn tissue."
+    if (found := analysis.unfamiliar) and (found.share > MOSTLY or found.pieces):
+        where = (
+            f"{found.share:.0%} of the tissue is" if found.share > MOSTLY else _are(found.pieces)
+        )
+        text = f"{where} unlike what the model learnt from, so the suggestion may be wrong"
+        yield "unfamiliar", f"Unfamiliar tissue: {text}."
     if analysis.tumour:
         for pattern in sorted(set(PATTERNS) - set(known)):
             yield "pattern_not_assessed", f"The model does not assess pattern {pattern}."
@@ -104,9 +111,9 @@ def _about_the_tissue(analysis: Analysis) -> Iterator[tuple[str, str]]:
         causes = ", ".join(cause for cause, area in analysis.excluded_mm2.items() if area)
         yield "excluded", f"{share:.0%} of the tissue was not scored ({causes})."
     # A crumb's shape does not matter.
-    odd = [str(p.number) for p in analysis.pieces if not p.core_shaped and p.length_mm > 2]
+    odd = [p.number for p in analysis.pieces if not p.core_shaped and p.length_mm > 2]
     if odd:
-        which = f"Piece {odd[0]} is" if len(odd) == 1 else f"Pieces {', '.join(odd)} are"
+        which = _are(odd).capitalize()
         yield "not_core_shaped", f"{which} not the shape of one core: check the lengths."
 
 
@@ -134,6 +141,11 @@ def _about_the_scan(analysis: Analysis) -> Iterator[tuple[str, str]]:
         yield "scale_overridden", text
     if slide and slide.upsampling > NOTABLE_UPSAMPLING:
         yield "upsampled", f"The scan is coarse, and was enlarged {slide.upsampling:.1f} times."
+
+
+def _are(pieces: Sequence[int]) -> str:
+    numbers = ", ".join(map(str, pieces))
+    return f"piece {numbers} is" if len(pieces) == 1 else f"pieces {numbers} are"
 
 
 def _spots(count: int) -> str:

@@ -8,6 +8,7 @@ from acinus.analysis.verdicts import Verdicts
 from acinus.analysis.windows import Windows, fit_stain, plan_windows
 from acinus.models.bag import Bag
 from acinus.models.embedder import Embedder
+from acinus.models.familiarity import Spread
 from acinus.models.features import Embedding
 from acinus.models.folder import Model
 from acinus.slides.quality import laplacian_variance
@@ -26,11 +27,18 @@ def plan_bag(slide: Slide, tissue: TissueMap, embedding: Embedding) -> Windows:
 class BagFeed(Feed):
     """Blurred tiles stay in the bag, as they did in training. It is the gate that may mask them."""
 
-    def __init__(self, slide: Slide, tissue: TissueMap, embedder: Embedder, judges: bool) -> None:
+    def __init__(
+        self,
+        slide: Slide,
+        tissue: TissueMap,
+        embedder: Embedder,
+        spread: Spread | None,
+        judges: bool,
+    ) -> None:
         windows = plan_bag(slide, tissue, embedder.embedding)
         super().__init__(windows, embedder.batch_size, embedder.for_one_core)
         self.verdicts = Verdicts(tissue, self.windows) if judges else None
-        self._embedder = embedder
+        self._embedder, self._spread = embedder, spread
         self._stain = fit_stain(slide, self.windows, embedder.embedding.stain)
         self._features = np.zeros((len(self.windows), embedder.embedding.width), np.float32)
         self._sharpness = np.full(len(self.windows), np.nan, np.float32)
@@ -48,6 +56,8 @@ class BagFeed(Feed):
 
     def run(self, indices: list[int], windows: list[Rgb]) -> None:
         self._features[indices] = self._embedder(windows, [self._stain] * len(windows))
+        if self._spread:
+            self.distances[indices] = self._spread.distances(self._features[indices])
         self._sharpness[indices] = list(map(laplacian_variance, windows))
 
 

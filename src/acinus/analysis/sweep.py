@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from acinus.analysis.windows import Windows
 from acinus.progress import Progress, silent
 from acinus.slides.reader import Region
@@ -18,6 +20,8 @@ class Feed(ABC):
         """Where the runner can give each core a batch of its own, `for_one_core` is its size."""
         self.windows, self.batch_size = windows, for_one_core or batch_size
         self.side_by_side = bool(for_one_core)
+        self.distances = np.full(len(windows), np.nan, np.float32)
+        """Of each window from the training tissue, where the part has a familiarity check."""
 
     @abstractmethod
     def prepare(self, index: int, region: Region) -> Rgb | None:

@@ -6,14 +6,30 @@ from acinus.cli.terminal import print_topics
 from acinus.models.card import Card
 from acinus.models.cribriform import CribriformPart
 from acinus.models.features import Encoder
-from acinus.models.folder import Model
+from acinus.models.folder import SHIPPED, Model
 from acinus.models.grader import GraderPart
 from acinus.models.patterns_part import Network, PatternsPart
 from acinus.wording import count
 
 
 def print_card(model: Model) -> None:
-    print_topics([*_lines(model.card), ("Hash", model.sha256), ("Folder", model.folder)])
+    own = [("Hash", model.sha256), ("Folder", model.folder)]
+    print_topics([*_lines(model.card), *(("In your lab", line) for line in _steps(model)), *own])
+
+
+def _steps(model: Model) -> Iterator[str]:
+    """How to check a model that grades, and how to adapt it."""
+    part = model.card.patterns
+    if not (part and part.known_patterns and part.network.mpp) or model.card.about.synthetic:
+        return
+    name = model.folder.name if model.folder.parent == SHIPPED.resolve() else "FOLDER"
+    task = "segmenter" if part.network.decoder else "tiles"
+    yield "Check it on a table of your slides, with the columns path, gleason_score and patient:"
+    yield f"  acinus evaluate {name} slides.csv --out check"
+    yield "Adapt it on slides with all their cancer outlined, and fit its minimum focus on others:"
+    options = "--exhaustive --focus-slides others.csv --out mine"
+    yield f"  acinus train {task} outlined --from {name} {options}"
+    yield "  acinus compare mine/before mine"
 
 
 def _lines(card: Card) -> Iterator[tuple[str, str]]:
@@ -53,6 +69,13 @@ def _part_lines(card: Card) -> Iterator[tuple[str, str]]:
     yield from _pattern_lines(card.patterns) if card.patterns else [("Patterns", "not assessed")]
     yield from (("Slide grader", line) for line in _grader_lines(card.grader))
     yield from (("Cribriform", line) for line in _cribriform_lines(card.cribriform))
+    parts = {"patterns": card.patterns, "grader": card.grader}
+    checks = [
+        f"{name}: fitted on {part.familiarity.fitted_on}"
+        for name, part in parts.items()
+        if part and part.familiarity
+    ]
+    yield from (("Familiarity", line) for line in checks or ["no check"])
 
 
 def _backbone(network: Network) -> str:
@@ -68,7 +91,8 @@ def _backbone(network: Network) -> str:
 
 def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
     network, rule = part.network, part.minimum_focus
-    yield "Patterns", f"{', '.join(part.classes)}; probabilities are not calibrated"
+    calibrated = f"temperature {part.temperature:.2f}" if part.temperature else "not calibrated"
+    yield "Patterns", f"{', '.join(part.classes)}; probabilities: {calibrated}"
     yield "Patterns", "U-Net on " * bool(network.decoder) + _backbone(network)
     windows = f"{network.window_px} px windows every {network.stride_px} px"
     windows += f", so with a halo of {network.halo_px} px," * bool(network.decoder)
@@ -80,6 +104,8 @@ def _pattern_lines(part: PatternsPart) -> Iterator[tuple[str, str]]:
         return
     outlined = f"outlined from {rule.outline_confidence:g}, merged within {rule.merge_um:g} µm"
     yield "Minimum focus", f"{rule.area_mm2:g} mm² at confidence {rule.confidence:g}; {outlined}"
+    if rule.spot_area_mm2:
+        yield "Minimum focus", f"a focus under it is a spot from {rule.spot_area_mm2:g} mm²"
     upgrade = f"{rule.upgrade_area_mm2:g} mm² at confidence {rule.upgrade_confidence:g}"
     yield "Minimum focus", f"a higher pattern within a focus needs {upgrade}"
     fitted = f"fitted on {rule.fitted_on}" if rule.fitted_on else "not fitted: these are defaults"

@@ -28,4 +28,6 @@ def predict(
         typer.echo(plain(f"{found.samples[index].origin}: {cause}"), err=True)
     done = len(found.samples) - len(found.failures)
     typer.echo(f"Classified {done} of {len(found.samples)} images into {plain(out)}.")
+    for caution in found.cautions:
+        typer.echo(caution, err=True)
     raise typer.Exit(1 if found.failures else 0)

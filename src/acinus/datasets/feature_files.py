@@ -17,7 +17,7 @@ from acinus.records import Record
 from acinus.slides.failures import named_failures
 
 SUFFIXES = (".h5", ".hdf5")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_VALUES = 2**30
 _UM_AT_1X = 10
 """TRIDENT states scale as magnification, with 20x for 0.5 µm/px."""

@@ -31,7 +31,7 @@ class SplitSettings(Record):
     official: bool | None = None
     """True demands the data's own split, and False ignores it and its folds."""
     folds: int | None = Field(default=None, ge=2, le=100)
-    """Cross-validate with this many."""
+    """Cross-validate with this many, beside any test side."""
     validation_fold: int | None = None
     test_fold: int | None = None
     validation_share: float = Field(default=0.15, ge=0, le=0.4)
@@ -45,8 +45,8 @@ class SplitSettings(Record):
     def _folds_agree(self) -> Self:
         if self.test_fold is not None and self.test_fold == self.validation_fold:
             raise ValueError("the validation fold and the test fold must differ")
-        if self.folds and (self.test_fold, self.validation_fold) != (None, None):
-            raise ValueError("cross-validation scores every fold, so none can be named")
+        if self.folds and self.validation_fold is not None:
+            raise ValueError("cross-validation scores every fold, so none can be named to validate")
         return self
 
 

@@ -71,10 +71,9 @@ class Metrics:
             found |= _two_by_two(cells, 1)
             found["coarse_accuracy"] = (cells[0, 0] + cells[1:, 1:].sum(axis=(0, 1))) / total
         if self._finding:
-            (
-                found["cancer_auc" if self._scale.finding == "cancer" else "auc"],
-                found["average_precision"],
-            ) = self._finding(weights)
+            auc = "cancer_auc" if self._scale.finding == "cancer" else "auc"
+            found[auc], found["average_precision"] = self._finding(weights)
+            found["sensitivity_at_90"] = self._finding.sensitivity_at(0.9, weights)
         if self._scale.kind == "groups":
             found |= {f"{name}_group2": v for name, v in _two_by_two(cells, 2).items()}
         if self._gaps is not None and self._brier is not None:
@@ -154,6 +153,13 @@ class Ranking:
         hits_so_far /= np.maximum(misses_so_far, 1, out=misses_so_far)
         both = np.where(negatives > 0, 1, np.nan)
         return 1 - outscored / (positives * negatives), _dot(hits, hits_so_far) / positives * both
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def sensitivity_at(self, specificity: float, weights: Floats) -> Floats:
+        """The highest of any threshold that keeps this specificity."""
+        hits, misses = self._hits @ weights, _running(self._misses @ weights)
+        kept = misses <= (1 - specificity + 1e-9) * misses[-1]
+        return _dot(hits, kept) / hits.sum(axis=0) * np.where(misses[-1] > 0, 1, np.nan)
 
 
 def calibration_bins(confidence: Floats) -> Ints:

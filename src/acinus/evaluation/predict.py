@@ -19,7 +19,10 @@ from acinus.progress import Progress, silent
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.scale import HOW_TO_STATE
 from acinus.tables import check_replaceable, write_table
-from acinus.units import Floats, Rgb
+from acinus.units import Floats, Mask, Rgb
+from acinus.wording import count
+
+NOTABLE_UNFAMILIAR_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,16 @@ class Predictions:
     """Samples × classes; NaN in the rows that failed."""
     failures: Mapping[int, str]
     """Why an image could not be used, by its position in `samples`."""
+    unfamiliar: Mask | None = None
+    """Whether each image is unlike the model's training tissue. None where it has no such check."""
+
+    @property
+    def cautions(self) -> list[str]:
+        """Where more images are unfamiliar than chance explains."""
+        if self.unfamiliar is None or self.unfamiliar.mean() <= NOTABLE_UNFAMILIAR_SHARE:
+            return []
+        some = f"{self.unfamiliar.sum():,} of {count(len(self.samples), 'image')}"
+        return [f"Unfamiliar tissue: the model learnt from nothing like {some}."]
 
     def write(self, path: str | Path) -> None:
         """A failed image keeps its row, with empty cells."""
@@ -75,10 +88,16 @@ def classify_samples(
 ) -> Predictions:
     """An image's probabilities are the mean over the windows that cover it."""
     images, classes = images or Images(classifier.network), classifier.classes
-    means, failures = window_means(
-        samples, images, classifier, classifier.batch_size, len(classes), progress
+
+    def outputs(windows: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
+        maps, distances = classifier.maps_and_distances(windows, stains, 1)
+        return np.column_stack([maps[:, 0, 0], distances])
+
+    found, failures = window_means(
+        samples, images, outputs, classifier.batch_size, len(classes) + 1, progress
     )
-    return Predictions(samples, classes, means / means.sum(axis=1)[:, None], failures)
+    means, unfamiliar = found[:, :-1], found[:, -1] > 1 if classifier.spread else None
+    return Predictions(samples, classes, means / means.sum(axis=1)[:, None], failures, unfamiliar)
 
 
 def window_means(

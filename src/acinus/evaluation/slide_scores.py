@@ -107,8 +107,8 @@ def score_slides(
         with open_whole(sample.file, sample.mpp, tiles[sample.key]) as slide:
             return analyse_open(slide, model, silent)
 
-    members, faults, unscored = specimens(manifest.sound), [], 0
-    firsts, groups, chances, raw = [], [], [], []
+    members, faults, unfamiliar = specimens(manifest.sound), [], 0
+    firsts, groups, chances, raw, unscored = [], [], [], [], []
     for done, own in enumerate(members):
         progress("Grading slides", done, len(members))
         try:
@@ -121,17 +121,22 @@ def score_slides(
             faults += [Fault("No tissue that can be scored", s, s.path) for s in own]
             continue
         tumour = pool_tumour(piece for analysis, _ in found for piece in analysis.pieces)
-        unscored += not tumour and any(analysis.status != Status.GRADED for analysis, _ in found)
         firsts.append(standing_for(own))
+        if not tumour and any(analysis.status != Status.GRADED for analysis, _ in found):
+            unscored.append(bool(firsts[-1].grade_group))
+        unfamiliar += any(r.code == "unfamiliar" for analysis, _ in found for r in analysis.reasons)
         groups.append(tumour.grade_group if tumour else 0)
         chances.append(max(analysis.cancer_probability or 0 for analysis, _ in found))
         raw += [model.grader(bags)[0]] if bags else []
     notes = coverage_notes(model)
     if unscored and model.card.patterns:
         notes.append(
-            f"By the pattern map, {count(unscored, 'sample')} were suspicious or incomplete. They "
-            "count as group 0, since no tumour was scored."
+            f"By the pattern map, {count(len(unscored), 'sample')} were suspicious or incomplete: "
+            f"{unscored.count(False)} benign, and {sum(unscored)} with cancer. They count as group "
+            "0, since no tumour was scored."
         )
+    if unfamiliar:
+        notes.append(f"Unfamiliar tissue was flagged in {count(unfamiliar, 'sample')}.")
     manifest = settle(manifest.changed(faults=faults, notes=notes), choices.skip_faulty)
     by_grader = scored_bags(model.card.grader, firsts, np.array(raw)) if model.card.grader else None
     if by_grader and not model.card.patterns:

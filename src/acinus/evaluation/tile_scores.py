@@ -45,6 +45,6 @@ def score_tiles(
     scale = choose_scale(labels, classes, choices.scale, choices.classes)
     found = classify_samples(samples, model.classifier, progress)
     failures = (Fault(UNUSABLE, samples[i], cause) for i, cause in found.failures.items())
-    manifest = settle(manifest.changed(faults=failures), choices.skip_faulty)
+    manifest = settle(manifest.changed(faults=failures, notes=found.cautions), choices.skip_faulty)
     probabilities = np.delete(found.probabilities, list(found.failures), axis=0)
     return Scored.of(manifest.samples, scale, classes, probabilities), manifest

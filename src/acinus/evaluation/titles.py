@@ -30,12 +30,13 @@ _TITLES = {
     "coarse_accuracy": "accuracy for {finding}",
     "sensitivity": "sensitivity for {finding}",
     "specificity": "specificity for {finding}",
+    "sensitivity_at_90": "sensitivity for {finding} at 90% specificity",
     "sensitivity_group2": "sensitivity for group ≥ 2",
     "specificity_group2": "specificity for group ≥ 2",
 }
 COARSE = (
     *("cancer_auc", "auc", "average_precision", "coarse_accuracy", "sensitivity", "specificity"),
-    *("sensitivity_group2", "specificity_group2"),
+    *("sensitivity_at_90", "sensitivity_group2", "specificity_group2"),
 )
 FINE = tuple(name for name in _TITLES if name not in COARSE)
 HEADLINE = ("cancer_auc", "auc", "sensitivity", "specificity", "accuracy", "balanced_accuracy")

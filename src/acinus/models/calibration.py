@@ -1,10 +1,11 @@
-"""From a grader's probabilities to a grade, calibrated probabilities and a set of likely grades.
+"""Calibrated probabilities, and from a grader's also a grade and a set of likely grades.
 
-Probabilities are bags × groups. The grade and the sets do not depend on the temperature, so one
-validation side can fit both, and the coverage still holds exactly.
+A grader's probabilities are bags × groups. The grade and the sets do not depend on the
+temperature, so one validation side can fit both, and the coverage still holds exactly.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import Field
@@ -37,6 +38,25 @@ def tempered(probabilities: Floats, temperature: float) -> Floats:
     return np.abs(np.diff(above, axis=1, prepend=1, append=0))
 
 
+def softened(probabilities: Floats, temperature: float) -> Floats:
+    """A classifier's softmax at another temperature, which keeps the most probable class."""
+    powers = probabilities ** (1 / temperature)
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def fit_temperature(
+    probabilities: Floats, truth: Ints, apply: Callable[[Floats, float], Floats], least: float = 0
+) -> float:
+    """By likelihood."""
+
+    def cost(temperature: float) -> float:
+        """The last term keeps a few samples that are all right from making the model certain."""
+        given = apply(probabilities, temperature)[range(len(truth)), truth]
+        return float(-np.log(given + _SUREST).sum() + math.log(temperature) ** 2)
+
+    return round(float(min(_TEMPERATURES[least <= _TEMPERATURES], key=cost)), 4)
+
+
 def group_sets(probabilities: Floats, threshold: float) -> Ints:
     """Bags × (lowest, highest)."""
     inside = _mass_before(probabilities) <= threshold
@@ -46,18 +66,11 @@ def group_sets(probabilities: Floats, threshold: float) -> Ints:
 def fit_calibration(
     probabilities: Floats, truth: Ints, coverage: float, fitted_on: str
 ) -> Calibration:
-    """Temperature by likelihood, and the sets by split conformal prediction."""
-    rows = np.arange(len(truth))
-
-    def cost(temperature: float) -> float:
-        """The last term keeps a few bags that are all right from making the model certain."""
-        given = tempered(probabilities, temperature)[rows, truth]
-        return float(-np.log(given + _SUREST).sum() + math.log(temperature) ** 2)
-
-    scores = np.sort(_mass_before(probabilities)[rows, truth])
+    """The sets are fitted by split conformal prediction."""
+    scores = np.sort(_mass_before(probabilities)[range(len(truth)), truth])
     rank = math.ceil(round((len(scores) + 1) * coverage, 9))
     return Calibration(
-        temperature=round(min(_TEMPERATURES, key=cost), 4),
+        temperature=fit_temperature(probabilities, truth, tempered),
         coverage=coverage,
         threshold=scores[rank - 1] if rank <= len(scores) else None,
         fitted_on=fitted_on,

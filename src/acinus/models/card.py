@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import model_validator
 
 from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart
+from acinus.models.familiarity import Spread
 from acinus.models.features import UNSTATED, Embedding, Encoder
 from acinus.models.grader import GraderPart
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
@@ -96,7 +97,7 @@ class Training(Record):
 
 
 class Card(Record):
-    format_version: int = 4
+    format_version: int = 5
     about: About
     licences: dict[str, str] = {}
     """Of all that went into the model, by source. `about` has the strictest."""
@@ -127,6 +128,11 @@ class Card(Record):
     @property
     def embeddings(self) -> list[Embedding]:
         return [own for part in PARTS if (own := self.embedding_of(part))]
+
+    def spread_of(self, part: str) -> Spread | None:
+        """A part's familiarity check, if it has one."""
+        own = getattr(self, part)
+        return own.familiarity.spread if own and own.familiarity else None
 
     def files_of(self, part: str) -> dict[str, str]:
         """The weights' files, each with its SHA-256."""

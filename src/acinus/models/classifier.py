@@ -1,11 +1,13 @@
 """A tile classifier or a U-Net ready to run, whichever runner is behind it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from acinus.errors import ModelError
+from acinus.models.calibration import softened
+from acinus.models.familiarity import Spread
 from acinus.models.patterns_part import Network
 from acinus.models.runner import CPU_BATCH_PIXELS, Runner, run_checked, tile_inputs
 from acinus.units import Floats, Rgb
@@ -19,6 +21,9 @@ class Classifier:
     batch_pixels: int = CPU_BATCH_PIXELS
     for_one_core: int | None = None
     """So many tiles run in the calling thread alone, if the runner works that way."""
+    _: KW_ONLY
+    temperature: float | None = None
+    spread: Spread | None = None
 
     @property
     def batch_size(self) -> int:
@@ -30,13 +35,33 @@ class Classifier:
 
     def maps(self, windows: Sequence[Rgb], stains: Sequence[Floats | None], side: int) -> Floats:
         """Windows × side × side × classes, for the cell in each window's middle."""
-        network, shape = self.network, (len(windows), len(self.classes))
-        inputs = tile_inputs(windows, stains, network.stain)
-        found = run_checked(self.run, inputs, probabilities=shape)["probabilities"]
+        return self.maps_and_distances(windows, stains, side)[0]
+
+    def maps_and_distances(
+        self, windows: Sequence[Rgb], stains: Sequence[Floats | None], side: int
+    ) -> tuple[Floats, Floats]:
+        """Also each window's distance from the training tissue: NaN where there is no check."""
+        shapes: dict[str, tuple[int, ...]] = {"probabilities": (len(windows), len(self.classes))}
+        shapes |= {"textures": (len(windows),)} if self.spread else {}
+        found = run_checked(self.run, tile_inputs(windows, stains, self.network.stain), **shapes)
+        maps = self._on_cells(found["probabilities"], side)
+        if not self.spread:
+            return maps, np.full(len(windows), np.nan)
+        return maps, self.spread.distances(found["textures"])
+
+    def textures(self, windows: Sequence[Rgb], stains: Sequence[Floats | None]) -> Floats:
+        """What the familiarity check is fitted on."""
+        inputs = tile_inputs(windows, stains, self.network.stain)
+        return run_checked(self.run, inputs, textures=(len(windows),))["textures"]
+
+    def _on_cells(self, found: Floats, side: int) -> Floats:
+        network = self.network
         if found.ndim != (4 if network.decoder else 2):
             raise ModelError("The model's network does not fit its card's mode.")
+        if self.temperature:
+            found = softened(found, self.temperature)
         if not network.decoder:
-            return np.broadcast_to(found[:, None, None], (shape[0], side, side, shape[1]))
+            return np.broadcast_to(found[:, None, None], (len(found), side, side, found.shape[1]))
         import cv2  # slow to load, and a process that only reads cards needs none
 
         size = found.shape[-1]

@@ -111,7 +111,13 @@ class Model:
     def classifier(self) -> Classifier:
         network = self.patterns.network
         side = None if network.decoder else network.window_px  # a U-Net's window is a whole batch
-        return Classifier(network, self.patterns.classes, *self._run(PATTERNS_FILE, side))
+        return Classifier(
+            network,
+            self.patterns.classes,
+            *self._run(PATTERNS_FILE, side),
+            temperature=self.patterns.temperature,
+            spread=self.card.spread_of("patterns"),
+        )
 
     @cached_property
     def grader(self) -> Grader:

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from acinus.models.bag import Bag, laid_out, reading_order
 from acinus.models.calibration import Calibration, group_sets, median_groups, tempered
+from acinus.models.familiarity import Familiarity
 from acinus.models.features import FeatureKind
 from acinus.models.runner import Runner, run_checked
 from acinus.records import Record
@@ -39,6 +40,7 @@ class GraderPart(Record):
     gate: float | None = None
     """The Laplacian variance under which the artefact gate may mask a tile. None is no gate."""
     calibration: Calibration | None = None
+    familiarity: Familiarity | None = None
     weights_sha256: tuple[str, ...] = Field(min_length=1)
     """Of each member of the ensemble."""
 

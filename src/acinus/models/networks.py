@@ -87,6 +87,7 @@ def as_encoder(classifier_weights: bytes) -> bytes:
     model = onnx.load_from_string(classifier_weights)
     [head] = (node for node in model.graph.node if "classifier.head.1.weight" in node.input)
     model.graph.node.append(onnx.helper.make_node("Identity", [head.input[0]], ["features"]))
+    del model.graph.output[1:]
     model.graph.output[0].CopyFrom(
         onnx.helper.make_tensor_value_info("features", onnx.TensorProto.FLOAT, ["batch", "width"])
     )

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from acinus.clinical.patterns import PATTERNS
 from acinus.errors import ModelError
+from acinus.models.familiarity import Familiarity
 from acinus.records import Record
 from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
 from acinus.units import Mpp
@@ -22,6 +23,8 @@ class MinimumFocus(Record):
     """Tissue at or above this cancer probability is outlined, as a focus or a suspicious spot."""
     merge_um: float = Field(default=100, ge=0, le=1000)
     """Outlines this close together are one focus."""
+    spot_area_mm2: float = Field(default=0, ge=0, le=0.1)
+    """A focus that is not scored is a suspicious spot from this size, and noise below it."""
     confidence: float = Field(default=0.8, gt=0, lt=1)
     area_mm2: float = Field(default=0.04, gt=0, le=0.1)
     """A focus is scored when this much of it reaches `confidence`."""
@@ -89,7 +92,10 @@ class PatternsPart(Record):
     mode: Literal["windows", "dense"] = "windows"
     network: Network
     classes: tuple[str, ...] = Field(min_length=2)
+    temperature: float | None = Field(default=None, ge=0.1, le=10)
+    """Divides the logits. None is not calibrated."""
     minimum_focus: MinimumFocus = MinimumFocus()
+    familiarity: Familiarity | None = None
     weights_sha256: str
 
     @property

@@ -10,6 +10,8 @@ from acinus.nets.backbones import COLOURS, Pretrained, create_backbone, scaling_
 from acinus.nets.haar import Haar
 from acinus.nets.stain import restain
 
+TEXTURE_STAGES = 3
+
 
 class PixelNetwork(nn.Module):
     """Takes (N, H, W, 3) bytes, and (N, 3, 3) stain matrices if it normalises the stain."""
@@ -32,6 +34,11 @@ class PixelNetwork(nn.Module):
         mean, std = (own.repeat(pixels.shape[2]) for own in (self.mean, self.std))
         images = (pixels.flatten(2) - mean).div_(std).view_as(pixels)
         return (_standardised(images) if self.standardises else images).permute(0, 3, 1, 2)
+
+    def logits_and_means(self, tiles: Tensor, stain: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        """Of a classifier. The (N, C) means of its last stages' maps tell what a tile looks like:
+        the very last alone has learnt to ignore all but the classes."""
+        raise NotImplementedError
 
 
 class Shape(Protocol):
@@ -83,7 +90,9 @@ class Probabilities(nn.Module):
         self.classifier = classifier
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
-        return {"probabilities": self.classifier(tiles, stain).float().softmax(dim=1)}
+        logits, means = self.classifier.logits_and_means(tiles, stain)
+        textures = torch.cat(means, dim=1).float()
+        return {"probabilities": logits.float().softmax(dim=1), "textures": textures}
 
 
 def _standardised(images: Tensor) -> Tensor:

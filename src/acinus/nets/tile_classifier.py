@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from acinus.errors import ModelError
 from acinus.nets.backbones import Pretrained
-from acinus.nets.pixels import Shape, ShapedNetwork
+from acinus.nets.pixels import TEXTURE_STAGES, Shape, ShapedNetwork
 
 
 class TileEncoder(ShapedNetwork):
@@ -25,13 +25,18 @@ class TileEncoder(ShapedNetwork):
             raise ModelError(f"{shape.backbone} cannot be cut after stage {stages}.") from error
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
+        return self._means(tiles, stain, 1)[-1]
+
+    def _means(self, tiles: Tensor, stain: Tensor | None, most: int) -> list[Tensor]:
+        """Of the last stages' maps. A whole backbone gives only its own features."""
         images = self.images(tiles, stain)
         if self.stages is None:
-            return self.backbone(images)
-        [features] = self.backbone.forward_intermediates(
-            images, indices=[self.stages], stop_early=True, intermediates_only=True
+            return [self.backbone(images)]
+        stages = list(range(1, self.stages + 1))[-most:]
+        maps = self.backbone.forward_intermediates(
+            images, indices=stages, stop_early=True, intermediates_only=True
         )
-        return features.mean(dim=(2, 3))
+        return [own.mean(dim=(2, 3)) for own in maps]
 
 
 class TileClassifier(TileEncoder):
@@ -43,6 +48,10 @@ class TileClassifier(TileEncoder):
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
         return self.head(super().forward(tiles, stain))
+
+    def logits_and_means(self, tiles: Tensor, stain: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        means = self._means(tiles, stain, TEXTURE_STAGES)
+        return self.head(means[-1]), means
 
 
 class Features(nn.Module):

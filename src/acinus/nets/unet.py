@@ -12,7 +12,7 @@ from torch.nn.functional import interpolate
 
 from acinus.errors import ModelError
 from acinus.nets.backbones import Pretrained
-from acinus.nets.pixels import Shape, ShapedNetwork
+from acinus.nets.pixels import TEXTURE_STAGES, Shape, ShapedNetwork
 
 TRANSFORMER_MAPS = 3
 
@@ -55,7 +55,14 @@ class UNet(ShapedNetwork):
         self.head = nn.Conv2d(width, classes, 1)
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> Tensor:
-        *skips, features = self.backbone(self.images(tiles, stain))
+        return self._decoded(self.backbone(self.images(tiles, stain)), tiles)
+
+    def logits_and_means(self, tiles: Tensor, stain: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        maps = self.backbone(self.images(tiles, stain))
+        return self._decoded(maps, tiles), [own.mean(dim=(2, 3)) for own in maps[-TEXTURE_STAGES:]]
+
+    def _decoded(self, maps: Sequence[Tensor], tiles: Tensor) -> Tensor:
+        *skips, features = maps
         if self._flat:
             features, skips = torch.cat([*skips, features], dim=1), []
         if self._resampled:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from acinus.slides.macenko import TARGET_STAINS
 from acinus.slides.pixels import DENSITY
+from acinus.training.palettes import in_palette
 from acinus.training.recipe import Augmentation
 from acinus.units import Bytes, Floats, Ints, Rgb
 
@@ -18,8 +19,19 @@ STILL = Augmentation(turns=False, stain=0, zoom=0, degrade=0, edges=0)
 """Only the place of the window within a larger image is drawn."""
 
 
-def augment(image: Rgb, size: int, settings: Augmentation, rng: Generator) -> Rgb:
-    return _spoilt(_warped(image, _turn(image, size, settings, rng), size), settings, rng)
+def augment(
+    image: Rgb, size: int, settings: Augmentation, rng: Generator, palette: Floats | None = None
+) -> Rgb:
+    """With a `palette`, the changes in colour start from that stain and not from the image's."""
+    view = _warped(image, _turn(image, size, settings, rng), size)
+    return _spoilt(view if palette is None else in_palette(view, palette), settings, rng)
+
+
+def joined(view: Rgb, other: Rgb, rng: Generator) -> Rgb:
+    """`other` takes up to half of the view, on one side."""
+    return np.where(
+        _from_the_middle(len(view), rng) > rng.uniform(0, 0.35) * len(view), other, view
+    )
 
 
 def augment_pair(
@@ -92,11 +104,16 @@ def _recolour(view: Rgb, strength: float, rng: Generator) -> Rgb:
 def _cover_one_side(view: Rgb, rng: Generator) -> Rgb:
     """Keeps background from standing for a class, and shows the network the edges of cores."""
     size = len(view)
-    angle = rng.uniform(0, 2 * np.pi)
-    down, across = np.ogrid[:size, :size]
-    distance = (across - size / 2) * np.cos(angle) + (down - size / 2) * np.sin(angle)
+    distance = _from_the_middle(size, rng)
     if rng.random() < 0.1:
         edge, colour = rng.uniform(0.2, 0.5), rng.integers(0, (60, 140, 180))
     else:
         edge, colour = rng.uniform(-0.15, 0.45), np.minimum(rng.integers(230, 270, 1), 255)
-    return np.where(distance[..., None] > edge * size, colour.astype(np.uint8), view)
+    return np.where(distance > edge * size, colour.astype(np.uint8), view)
+
+
+def _from_the_middle(size: int, rng: Generator) -> Floats:
+    """Each pixel's distance along a random direction."""
+    angle = rng.uniform(0, 2 * np.pi)
+    down, across = np.ogrid[:size, :size]
+    return ((across - size / 2) * np.cos(angle) + (down - size / 2) * np.sin(angle))[..., None]

@@ -31,6 +31,7 @@ from acinus.progress import Progress
 from acinus.threads import in_order
 from acinus.training.bag_task import BagTask
 from acinus.training.encoders import kept_encoder
+from acinus.training.familiarity import sample_features, with_familiarity
 from acinus.training.recipe import GraderRecipe
 from acinus.training.scored_run import Control, ScoredRun
 from acinus.training.setup import Setup
@@ -91,6 +92,7 @@ class GraderRun(ScoredRun[GraderRecipe]):
         }
         part = part.model_copy(update={"weights_sha256": tuple(map(digest_of, weights.values()))})
         model = self.model(split, weights | self._encoder_files, grader=part)
+        model = with_familiarity(model, "grader", *sample_features(self._bags, split.train))
         limits = (*model.card.about.limits, *self._untaught(split, "The grader"))
         return self._calibrated(
             model.described(limits=limits), split.validation, "the validation side"

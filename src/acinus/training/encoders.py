@@ -161,7 +161,7 @@ def _of_classifier(model: Model) -> tuple[Embedding, bytes]:
         width=load_encoder(weights, network).width,
         licence=about.licence,
         weights_sha256=digest_of(weights),
-        classifier=part,
+        classifier=part.model_copy(update={"familiarity": None}),
     )
     sizes = {"tile_px": network.window_px, "mpp": network.scale}
     return Embedding.model_validate({"encoder": encoder, "stain": network.stain, **sizes}), weights

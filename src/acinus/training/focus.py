@@ -1,7 +1,8 @@
 """Fitting a model's minimum focus on validation slides of known grade."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -20,11 +21,13 @@ from acinus.progress import Progress
 from acinus.slides.slide import open_slide
 from acinus.slides.tissue import find_tissue
 from acinus.tables import Row, read_table
+from acinus.units import Mask, area_mm2
 
 OUTLINES = (0.5, 0.6, 0.7, 0.8)
 """Never higher: tissue under this is not shown at all, and another lab's cancer scores lower."""
 CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 AREAS_MM2 = (0.01, 0.025, 0.05, 0.1)
+SPOT_AREAS_MM2 = (0, 0.005, 0.01, 0.02, 0.04, 0.07, 0.1)
 COSTS = {
     ("cancer", "benign"): 4.0,
     ("cancer", "suspicious"): 1.0,
@@ -55,39 +58,40 @@ def read_graded_slides(table: Path) -> list[GradedSlide]:
 
 
 def fit_minimum_focus(
-    slides: Sequence[GradedSlide], classifier: Classifier, progress: Progress
+    slides: Sequence[GradedSlide], judges: Sequence[Classifier], progress: Progress
 ) -> MinimumFocus:
-    """First what counts as tumour, then what counts as a higher pattern in it."""
+    """First what counts as tumour or as a spot, then what counts as a higher pattern in tumour.
 
-    def best(
-        rules: list[MinimumFocus], among: Sequence[GradedSlide], cost: "_Cost", stage: str
-    ) -> MinimumFocus:
+    Each slide is mapped by its own judge: a classifier that did not learn from it.
+    """
+
+    def best(rules: list[MinimumFocus], among: Mask, cost: "_Cost", stage: str) -> MinimumFocus:
         costs = []
-        for done, slide in enumerate(among, 1):
-            costs.append([cost(slide, *call) for call in _calls(slide.sample, classifier, rules)])
-            progress(stage, done, len(among))
+        for done, row in enumerate(np.flatnonzero(among).tolist(), 1):
+            calls = _calls(slides[row].sample, judges[row], rules)
+            costs.append([cost(slides[row], *call) for call in calls])
+            progress(stage, done, among.sum())
         # Benign and cancer slides weigh the same, however many there are of each.
-        cancer = np.array([slide.group > 0 for slide in among])
-        weights = np.where(cancer, 1 / cancer.sum(), 1 / max(1, (~cancer).sum()))
+        weights = np.where(cancer, 1 / cancer.sum(), 1 / (~cancer).sum())[among]
         return rules[int((weights @ costs).round(9).argmin())]  # ties go to the most sensitive
 
+    cancer, network = np.array([slide.group > 0 for slide in slides]), judges[0].network
+    grid = product(OUTLINES, CONFIDENCES, AREAS_MM2, SPOT_AREAS_MM2)
     rules = [
-        MinimumFocus(outline_confidence=outline, confidence=confidence, area_mm2=area)
-        for outline, confidence, area in product(OUTLINES, CONFIDENCES, AREAS_MM2)
-        if outline <= confidence
+        MinimumFocus(outline_confidence=outline, confidence=sure, area_mm2=area, spot_area_mm2=spot)
+        for outline, sure, area, spot in grid
+        if outline <= sure
     ]
-    rule = best(rules, slides, _finding_cost, "Fitting the minimum focus")
-    cancers = [slide for slide in slides if slide.group]
+    rule = best(rules, np.ones_like(cancer), _finding_cost, "Fitting the minimum focus")
     # One cell must never be enough to upgrade, unless a cell is over the largest minimum allowed.
-    cell_mm2 = (classifier.network.stride_px * classifier.network.scale / 1000) ** 2
-    cell_mm2 *= not classifier.network.decoder
+    cell_mm2 = (network.stride_px * network.scale / 1000) ** 2 * (not network.decoder)
     areas = [area for area in AREAS_MM2 if area > cell_mm2] or [max(AREAS_MM2)]
     rules = [
         rule.model_copy(update={"upgrade_confidence": confidence, "upgrade_area_mm2": area})
         for confidence, area in product(CONFIDENCES, areas)
     ]
-    rule = best(rules, cancers, _grading_cost, "Fitting the minimum upgrade")
-    fitted_on = f"{len(slides)} slides, {len(cancers)} of them with cancer"
+    rule = best(rules, cancer, _grading_cost, "Fitting the minimum upgrade")
+    fitted_on = f"{len(slides)} slides, {cancer.sum()} of them with cancer"
     return rule.model_copy(update={"fitted_on": fitted_on})
 
 
@@ -96,19 +100,24 @@ _Cost = Callable[[GradedSlide, Tumour | None, bool], float]
 
 def _calls(
     sample: Sample, classifier: Classifier, rules: Sequence[MinimumFocus]
-) -> list[tuple[Tumour | None, bool]]:
+) -> Iterator[tuple[Tumour | None, bool]]:
     """Under each rule, the slide's tumour and whether it has suspicious spots."""
     try:
         with open_slide(sample.file, sample.mpp) as slide:
             patterns, tissue = map_patterns(slide, find_tissue(slide), classifier)
     except SlideError as error:
         raise TableError(f"{sample.origin}: {error}") from error
-    pieces, calls = map_pieces(tissue, patterns), []
-    for rule in rules:
+    pieces = map_pieces(tissue, patterns)
+
+    @cache
+    def called(rule: MinimumFocus) -> tuple[Tumour | None, list[float]]:
         foci = [piece.foci(rule) for piece in pieces]
-        tumour = pool_tumour(map(measure_piece, pieces, foci))
-        calls.append((tumour, any(found.candidates for found in foci)))
-    return calls
+        spots = [area_mm2(own.patch.mask, tissue.mpp) for found in foci for own in found.candidates]
+        return pool_tumour(map(measure_piece, pieces, foci)), spots
+
+    for rule in rules:
+        tumour, spots = called(rule.model_copy(update={"spot_area_mm2": 0}))
+        yield tumour, any(area >= rule.spot_area_mm2 for area in spots)
 
 
 def _finding_cost(slide: GradedSlide, tumour: Tumour | None, spots: bool) -> float:

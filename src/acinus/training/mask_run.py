@@ -39,7 +39,8 @@ class SegmenterRun(PatternRun[SegmenterRecipe]):
     def train(self, split: Split, folder: Path, progress: Progress) -> Callable[[], Model]:
         task = MaskTask(self._data, split, self.plan, self.parent, self.start)
         self.fit(task, folder, progress)
-        return partial(self.stored, split, task.network)
+        tiles = [tile.sample for tile in self._data.tiles_of(split.train)]
+        return partial(self.stored, split, task.network, self._data.images, tiles)
 
     def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
         data, classes = self._data, shared_classes(set(self.classes), model.patterns.classes)

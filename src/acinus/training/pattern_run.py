@@ -1,21 +1,25 @@
 """What the runs of tile classifiers and of U-Nets share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from acinus.clinical.patterns import CLASSES, STROMA
 from acinus.datasets.contents import with_digests
-from acinus.datasets.manifest import Manifest
+from acinus.datasets.images import Images
+from acinus.datasets.manifest import Manifest, Sample
 from acinus.datasets.seen import Seen
 from acinus.datasets.splits import Split
 from acinus.errors import LeakError, UsageError
+from acinus.evaluation.scored import Scored
 from acinus.models.classifier import Classifier
 from acinus.models.folder import Model, digest_of
 from acinus.models.networks import PatternNetwork, build_classifier, export_classifier
 from acinus.models.onnx_runner import onnx_runner
 from acinus.models.patterns_part import PATTERNS_FILE, Network, PatternsPart
+from acinus.training.familiarity import sample_textures, with_familiarity
 from acinus.training.focus import GradedSlide, fit_minimum_focus
 from acinus.training.pattern_start import try_out
 from acinus.training.recipe import PixelRecipe
@@ -56,10 +60,10 @@ class PatternRun(ScoredRun[P]):
             )
         return super().complete()
 
-    def finish(self, model: Model) -> Model:
+    def finish(self, model: Model, out_of_fold: Scored | None) -> Model:
         if not self._focus_slides:
             return model
-        focus = fit_minimum_focus(self._focus_slides, model.classifier, self.progress)
+        focus = fit_minimum_focus(self._focus_slides, self._judges(model), self.progress)
         seen = Seen.by_model(model.card, self.manifest) | self._fitted_on
         assert model.card.training
         wider = {"seen_ids": tuple(sorted(seen.ids)), "seen_files": "".join(sorted(seen.files))}
@@ -68,7 +72,20 @@ class PatternRun(ScoredRun[P]):
             training=model.card.training.model_copy(update=wider),
         )
 
-    def stored(self, split: Split, trained: PatternNetwork) -> Model:
+    def _judges(self, model: Model) -> list[Classifier]:
+        """A focus slide that the run's own model learnt from goes to the fold's that did not."""
+        samples = with_digests(slide.sample for slide in self._focus_slides)
+        judges, temperature = [model.classifier] * len(samples), model.patterns.temperature
+        for fold, split in self.design.folds.items():
+            if any(held_out := Seen.in_samples(split.test).among(samples)):
+                own = replace(self.fold_model(fold).classifier, temperature=temperature)
+                judges = [own if held else j for held, j in zip(held_out, judges, strict=True)]
+        return judges
+
+    def stored(
+        self, split: Split, trained: PatternNetwork, images: Images, tiles: Sequence[Sample]
+    ) -> Model:
+        """`tiles` are those that it learnt from."""
         weights = export_classifier(trained, self.network)
         part = PatternsPart(
             mode="dense" if self.network.decoder else "windows",
@@ -76,4 +93,7 @@ class PatternRun(ScoredRun[P]):
             classes=self.classes,
             weights_sha256=digest_of(weights),
         )
-        return self.model(split, {PATTERNS_FILE: weights}, patterns=part)
+        model = self.model(split, {PATTERNS_FILE: weights}, patterns=part)
+        return with_familiarity(
+            model, "patterns", *sample_textures(model.classifier, images, tiles)
+        )

@@ -35,6 +35,15 @@ class Augmentation(Record):
     """The chance that glass or ink covers one side, as at the edge of a core."""
 
 
+class Mixing(Record):
+    """What a view of prostate tissue takes from other training tiles."""
+
+    colours: float = Field(default=0, ge=0, le=1)
+    """The chance of another's stain, so that no class keeps the colours of its slides."""
+    benign: float = Field(default=0, ge=0, le=1)
+    """The chance that benign tissue covers one side, as at the edge of a tumour."""
+
+
 class Recipe(Record):
     FOLDER: ClassVar[str] = ""
     """Of the shipped recipes of this kind."""
@@ -84,6 +93,9 @@ class TileRecipe(PixelRecipe):
     balance: float = Field(default=0.5, ge=0, le=1)
     """0 draws each tile once an epoch; 1 draws each class, and each slide in it, equally often."""
     label_smoothing: float = Field(default=0.02, ge=0, lt=1)
+    mixing: Mixing = Mixing()
+    calibrate: bool = True
+    """Fit a temperature out of fold, or else on the validation side."""
     tiling: Tiling = Tiling()
 
 

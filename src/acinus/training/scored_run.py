@@ -21,6 +21,7 @@ from acinus.training.run import Run
 from acinus.wording import count
 
 TEST_FOLDER, BEFORE_FOLDER = "test", "before"
+FITTED = "The temperature was fitted on these tiles, which flatters their calibration."
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class ScoredRun(Run[R]):
         """On the figures of the run's own models."""
         return ()
 
-    def finish(self, model: Model) -> Model:
+    def finish(self, model: Model, out_of_fold: Scored | None) -> Model:
         """Whatever only the run's own model gets."""
         return model
 
@@ -67,8 +68,9 @@ class ScoredRun(Run[R]):
         stage = "Training the final model" if folds else "Training"
         stored = self.train(self.design.final, self.out, self._reporting(stage))
         if self.team.leads:
-            model, scored = self.finish(stored()), list(filter(None, folds))
-            measurements = tuple(self._measure(model, Scored.joined(scored) if scored else None))
+            pooled = Scored.joined(list(filter(None, folds))) if folds else None
+            model = self.finish(stored(), pooled)
+            measurements = tuple(self._measure(model, pooled))
             save_model(self.out, model.changed(measurements=measurements).card, model.unsaved)
         return self.end()
 
@@ -77,7 +79,7 @@ class ScoredRun(Run[R]):
 
     def _fold(self, turn: int, fold: int) -> Scored | None:
         """For the leader: a fold's samples, as scored by the model that did not learn from them."""
-        folder, split = self.out / f"fold-{fold}", self.design.folds[fold]
+        folder, split = self._fold_folder(fold), self.design.folds[fold]
         if not self.team.told((folder / CARD_FILE).exists()):
             stage = f"Training model {turn} of {len(self.design.folds) + 1}"
             stored = self.train(split, folder, self._reporting(stage))
@@ -88,7 +90,13 @@ class ScoredRun(Run[R]):
             return None
         for checkpoint in folder.rglob(CHECKPOINT_FILE):
             checkpoint.unlink()
-        return self.score(self._on_device(load_model(folder)), split.test)
+        return self.score(self.fold_model(fold), split.test)
+
+    def fold_model(self, fold: int) -> Model:
+        return self._on_device(load_model(self._fold_folder(fold)))
+
+    def _fold_folder(self, fold: int) -> Path:
+        return self.out / f"fold-{fold}"
 
     def _measure(self, model: Model, out_of_fold: Scored | None) -> Iterator[Measurement]:
         """The first is the headline, and the run's folder gets its report."""
@@ -105,6 +113,7 @@ class ScoredRun(Run[R]):
             yield from map(record, self.controls(held_out))
         if final.validation:
             scored = self.score(model, final.validation)
+            own = [*own, FITTED] if model.card.patterns and model.patterns.temperature else own
             yield record(Control("Validation side", "" if held_out else ".", scored, None, own))
 
     def _record(self, about: About, found: Control) -> Measurement:

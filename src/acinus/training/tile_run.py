@@ -11,6 +11,7 @@ from acinus.datasets.splits import Split
 from acinus.errors import TableError, TrainingError
 from acinus.evaluation.predict import classify_samples
 from acinus.evaluation.scored import Scored
+from acinus.models.calibration import fit_temperature, softened
 from acinus.models.folder import Model
 from acinus.progress import Progress
 from acinus.training.focus import GradedSlide
@@ -21,10 +22,14 @@ from acinus.training.setup import Setup
 from acinus.training.tile_data import TileData
 from acinus.training.tile_task import TileTask
 
+LEAST_TEMPERATURE = 0.5
+"""An easy validation side must not make a model much surer than it learnt to be."""
+
 
 class TileRun(PatternRun[TileRecipe]):
     UNIT, HOW, CHECKSUM = "tile", "each tile the mean of its windows", "the tiles' checksum"
     DEALT = "tiles"
+    UNSHAPING = {"calibrate": True}
 
     def __init__(
         self, setup: Setup[TileRecipe], data: TileData, focus_slides: Sequence[GradedSlide]
@@ -41,7 +46,20 @@ class TileRun(PatternRun[TileRecipe]):
     def train(self, split: Split, folder: Path, progress: Progress) -> Callable[[], Model]:
         task = TileTask(self._data, split, self.plan, self.parent, self.start)
         self.fit(task, folder, progress)
-        return partial(self.stored, split, task.network)
+        return partial(self.stored, split, task.network, self._data.images, split.train)
+
+    def finish(self, model: Model, out_of_fold: Scored | None) -> Model:
+        validation = self.design.final.validation
+        if self.plan.calibrate and (out_of_fold or validation):
+            unseen = out_of_fold or self.score(model, validation)
+            assert unseen.probabilities is not None
+            fitted = fit_temperature(
+                unseen.probabilities, unseen.truth, softened, LEAST_TEMPERATURE
+            )
+            model = model.changed(
+                patterns=model.patterns.model_copy(update={"temperature": fitted})
+            )
+        return super().finish(model, out_of_fold)
 
     def score(self, model: Model, samples: Sequence[Sample]) -> Scored:
         found = classify_samples(samples, model.classifier, self.progress, self._data.images)

@@ -147,7 +147,7 @@ def _stored(job: str, text: str) -> StoredAnalysis:
         job=job,
         standing=True,
         summary=analysis.model_dump_json(
-            exclude={"regions", "cells", "spots", "attention", "cribriform_map"}
+            exclude={"regions", "cells", "spots", "attention", "cribriform_map", "unfamiliar_map"}
         ),
         peaks=[round(max((cell[at] for cell in cells), default=0), 3) for at in (3, 4, 5)],
         whole=zlib.compress(text.encode()),

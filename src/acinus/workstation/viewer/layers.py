@@ -28,13 +28,14 @@ REGION_STYLES = {
 _PATTERNS = CLASSES[1:]
 _GRAVEST_FIRST = ("gleason5", CRIBRIFORM, "gleason4", "gleason3")
 _EXCLUDED = ("pen", "fold", "blur", "unread", "black")
-_HEAT, _ATTENTION = (0, 150, 136), (0, 190, 255)
+_HEAT, _ATTENTION, _UNFAMILIAR = (0, 150, 136), (0, 190, 255), (40, 40, 40)
 _NAMES = {
     "patterns": "Gleason patterns",
     "spots": "Suspicious spots",
     "probability": "Cancer probability",
     "cribriform": "Cribriform",
     "attention": "Attention",
+    "unfamiliar": "Unfamiliar tissue",
     "excluded": "Excluded areas",
     "pieces": "Tissue pieces",
 }
@@ -137,6 +138,16 @@ def _suggested(analysis: Analysis) -> dict[str, list[Paint]]:
                 style="heat",
                 cell_px=attention.size_px,
                 cells=[(column, row, round(own / most, 2)) for column, row, own in attention.cells],
+            )
+        ]
+    if unfamiliar := analysis.unfamiliar_map:
+        paints["unfamiliar"] = [
+            Paint(
+                name="Unlike what the model learnt from",
+                colour=_UNFAMILIAR,
+                style="heat",
+                cell_px=unfamiliar.size_px,
+                cells=[(column, row, 1) for column, row, _ in unfamiliar.cells],
             )
         ]
     if cells := analysis.cells:

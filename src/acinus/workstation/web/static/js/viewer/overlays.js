@@ -6,7 +6,7 @@ import { slide, viewer } from "./slide.js";
 
 const $ = (id) => document.getElementById(id);
 const CONTEXT_UM = 500; // a small spot is shown with at least this much tissue around it
-const wishes = { opacity: 0.35, probability: false, attention: false, ...JSON.parse(localStorage.layers ?? "{}") };
+const wishes = { opacity: 0.35, probability: false, attention: false, unfamiliar: false, ...JSON.parse(localStorage.layers ?? "{}") };
 let layers = [];
 let visible = true;
 let latest = 0;
