@@ -1,8 +1,7 @@
-"""Lengths and calls on slides whose truth is known. These prove plumbing, never accuracy."""
+"""Lengths and scores on slides whose truth is known. These prove plumbing, never accuracy."""
 
 import sys
 import tempfile
-from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +32,6 @@ def report_geometry(name: str, cases: list[tuple[acinus.Analysis, float, float, 
 
 
 def main() -> None:
-    calls: dict[str, Counter[str]] = defaultdict(Counter)
     print("| Slides | Core length: median, worst error | Tumour length | Score right |")
     with tempfile.TemporaryDirectory() as folder:
         for name, options in MOSAICS.items():
@@ -45,12 +43,6 @@ def main() -> None:
                 score = truth["gleason_score"].replace("0+0", "benign")
                 measured = assess_true_map(slide, mosaic_channels(slide))
                 cases.append((measured, float(truth["tissue_mm"]), tumour, score))
-                found = acinus.analyse(slide)
-                tally = calls[f"cancer, {name}" if tumour else "benign"]
-                tally["cancer" if found.tumour else found.gleason_score or str(found.status)] += 1
-                tally["right score"] += found.gleason_score == score
-                close = tumour and abs((found.tumour_mm or 0) / tumour - 1) <= 0.2
-                tally["length within 20%"] += bool(close)
             report_geometry(name, cases)
         cases = []
         for phantom in map(random_phantom, PHANTOMS):
@@ -58,9 +50,6 @@ def main() -> None:
             truth = sum(phantom.piece_lengths_mm), phantom.tumour_mm, str(phantom.score or "benign")
             cases.append((assess_true_map(slide, phantom_channels(phantom)), *truth))
         report_geometry("curved phantoms", cases)
-    print("\nThe starter model's calls:")
-    for truth_name, tally in calls.items():
-        print(f"{truth_name}: {dict(tally)}")
 
 
 if __name__ == "__main__":

@@ -179,7 +179,9 @@ def test_a_unet_learns_from_outlines_and_grades(train_extra, tmp_path, cancer_sl
     assert api.evaluate(model.folder).metrics == found.metrics
     assert api.compare([model.folder] * 2).runs[1].differences["mean_dice"].value == 0
     assert "<img" in (model.folder / "report.html").read_text("utf-8")
-    assert (model.patterns.mode, api.analyse(cancer_slide, model).status) == ("dense", "graded")
+    analysis = api.analyse(cancer_slide, model)
+    assert (model.patterns.mode, analysis.status) == ("dense", "graded")
+    assert analysis.unfamiliar.share < 0.5
 
 
 def test_the_gland_masks_of_rings_are_read_with_any_classes(train_extra, data, tmp_path):

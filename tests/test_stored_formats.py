@@ -17,7 +17,7 @@ from acinus.models.card import Card
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.mark.parametrize(("version", "score"), [(1, "3+3"), (2, "3+4")])
+@pytest.mark.parametrize(("version", "score"), [(1, "3+3"), (2, "3+4"), (3, "4+4")])
 def test_an_analysis_of_each_format_opens_whole(version, score):
     analysis = acinus.Analysis.load(STORED / f"analysis-{version}.json")
     stored = json.loads((STORED / f"analysis-{version}.json").read_bytes())
@@ -79,10 +79,19 @@ def test_features_of_format_1_are_graded_by_a_model_of_format_3():
     assert scored.confusion[2][2] == scored.samples == 1
 
 
-def test_an_encoder_of_format_4_makes_the_features_of_format_2_again(train_extra, tmp_path):
+def test_a_model_of_format_5_gives_the_analysis_of_format_3_again(tmp_path):
     slide = acinus.write_phantom(small_phantom(101), tmp_path / "slide.tiff")
-    acinus.embed(slide, tmp_path / "features", STORED / "model-4")
-    old, new = STORED / "features-2/slide.h5", tmp_path / "features/slide.h5"
+    old = acinus.Analysis.load(STORED / "analysis-3.json")
+    new = acinus.analyse(slide, STORED / "model-5")
+    assert (new.gleason_score, new.unfamiliar) == (old.gleason_score, old.unfamiliar)
+    assert np.allclose(new.cells.scored, old.cells.scored, atol=0.02)
+
+
+@pytest.mark.parametrize(("model", "features"), [(4, 2), (5, 3)])
+def test_a_stored_encoder_makes_its_stored_features_again(train_extra, tmp_path, model, features):
+    slide = acinus.write_phantom(small_phantom(101), tmp_path / "slide.tiff")
+    acinus.embed(slide, tmp_path / "features", STORED / f"model-{model}")
+    old, new = STORED / f"features-{features}/slide.h5", tmp_path / "features/slide.h5"
     assert describe(old).kind == describe(new).kind
     assert np.allclose(read_bag(old).features, read_bag(new).features, atol=0.02)
 

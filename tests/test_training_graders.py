@@ -48,6 +48,7 @@ def test_an_ensemble_learns_and_its_figures_are_those_of_its_predictions(trained
     assert api.evaluate(trained.folder).metrics == found.metrics
     assert len(set(trained.card.grader.weights_sha256)) == 2
     assert "validation side" in trained.card.grader.calibration.fitted_on
+    assert "training tiles" in trained.card.grader.familiarity.fitted_on
     assert "grouped by patient" in found.protocol.split
 
 

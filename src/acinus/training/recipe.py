@@ -93,6 +93,8 @@ class TileRecipe(PixelRecipe):
     balance: float = Field(default=0.5, ge=0, le=1)
     """0 draws each tile once an epoch; 1 draws each class, and each slide in it, equally often."""
     label_smoothing: float = Field(default=0.02, ge=0, lt=1)
+    ordinal: float = Field(default=0, ge=0)
+    """The weight of the squared errors in "at most this pattern?", beside the cross-entropy."""
     mixing: Mixing = Mixing()
     calibrate: bool = True
     """Fit a temperature out of fold, or else on the validation side."""

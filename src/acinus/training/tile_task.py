@@ -3,8 +3,8 @@
 from collections.abc import Generator, Iterator
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
 
 from acinus.datasets.splits import Split
 from acinus.evaluation.predict import classify_samples
@@ -46,9 +46,11 @@ class TileTask(Task):
 
     def loss(self, *batch: Tensor) -> Tensor:
         labels, *inputs = batch
-        return torch.nn.functional.cross_entropy(
-            self.network(*inputs), labels, label_smoothing=self._recipe.label_smoothing
-        )
+        logits, recipe = self.network(*inputs).float(), self._recipe
+        loss = cross_entropy(logits, labels, label_smoothing=recipe.label_smoothing)
+        if recipe.ordinal and self._data.scale.finding:
+            return loss + recipe.ordinal * ranked_probability_score(logits, labels)
+        return loss
 
     def validate(self) -> dict[str, float | None]:
         if not self._validation:
@@ -58,3 +60,9 @@ class TileTask(Task):
         found = classify_samples(self._validation, classifier, images=data.images).probabilities
         scored = Scored.of(self._validation, data.scale, data.classes, found)
         return validation_figures(scored, "cancer_auc", "balanced_accuracy")
+
+
+def ranked_probability_score(logits: Tensor, labels: Tensor) -> Tensor:
+    """Grows with the distance between grades, and is bounded, so a wrong label costs little."""
+    errors = logits.softmax(dim=1) - one_hot(labels, logits.shape[1])
+    return errors.cumsum(dim=1).square().sum(dim=1).mean()
