@@ -9,17 +9,19 @@ do that only when it measures better.
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import starter_data
+import starter_trials
+
 from acinus.datasets.phantom.cohort import write_slide_set, write_tile_set
 from acinus.models.folder import CARD_FILE, SHIPPED, load_model
-from acinus.tables import read_table, write_table
 
 RUNS = Path("runs")
+KEPT = RUNS / "starter-data"
 
 
 def acinus(*arguments: str | Path) -> None:
@@ -51,21 +53,14 @@ def phantom(run: Path) -> None:
 
 
 def starter(run: Path) -> None:
-    """The minimum focus is fitted on mosaics of the validation fold, most with a small focus."""
-    data, folder = Path(os.environ["ACINUS_TEST_DATA"]), Path(f"{run}-data")
-    mosaic = [sys.executable, data.parent / "tools/mosaic.py", data / "panda-tiles/tiles.csv"]
-    rows = []
-    for name, options in {
-        "small": "--folds 3 --seed 1 --count 36 --extent 1 4",
-        "large": "--folds 3 --seed 2 --count 12",
-    }.items():
-        subprocess.run([*mosaic, folder / name, *options.split()], check=True)
-        for row in read_table(folder / name / "slides.csv"):
-            rows.append({**row.cells, "path": f"{name}/{row.cells['path']}"})
-    write_table(folder / "slides.csv", list(rows[0]), rows)
-    tiles = data / "panda-tiles", data / "zurich-tiles"
-    focus = "--focus-slides", folder / "slides.csv"
-    acinus("train", "tiles", *tiles, *focus, "--out", run, "--recipe", "starter")
+    """A second run never sees Zurich, and so can be tested there."""
+    tiles, without = [starter_data.panda(), starter_data.rings(KEPT)], Path(f"{run}-without-zurich")
+    focus = "--focus-slides", starter_data.focus_slides(KEPT)
+    recipe = "--recipe", "starter"
+    acinus("train", "tiles", *tiles, starter_data.zurich(), *focus, "--out", run, *recipe)
+    split = "--split", "80:20", "--set", "split.test_share=0"
+    acinus("train", "tiles", *tiles, "--out", without, *recipe, *split)
+    starter_trials.add_to_card(run, without, KEPT)
 
 
 def main() -> None:

@@ -68,6 +68,8 @@ def test_model_show_prints_limits_licence_and_figures(acinus):
     shown = acinus("model", "show").stdout
     for text in ("starter", "CC BY-NC-SA", "cancer AUC", "PANDA", "not assessed", "Limits"):
         assert text in shown
+    for text in ("Familiarity", "benign case of 12", "acinus evaluate starter", "--from starter"):
+        assert text in " ".join(shown.split())
     assert "SYNTHETIC" in acinus("model", "show", "phantom").stdout
 
 

@@ -33,7 +33,7 @@ def connected(address: str | None) -> Iterator[None]:
         if head:  # Ray itself would go on trying for many minutes
             socket.create_connection(head, CONNECT_S).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except Exception as error:  # Ray's errors share no base class
+    except Exception as error:  # ray.init also raises errors outside RayError
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise UsageError(f"No Ray cluster answers at {address}: {cause.rstrip('.')}.") from error
     try:

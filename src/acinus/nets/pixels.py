@@ -36,8 +36,7 @@ class PixelNetwork(nn.Module):
         return (_standardised(images) if self.standardises else images).permute(0, 3, 1, 2)
 
     def logits_and_means(self, tiles: Tensor, stain: Tensor | None) -> tuple[Tensor, list[Tensor]]:
-        """Of a classifier. The (N, C) means of its last stages' maps tell what a tile looks like:
-        the very last alone has learnt to ignore all but the classes."""
+        """Of a classifier, with the (N, C) means of its last stages' maps."""
         raise NotImplementedError
 
 
@@ -91,7 +90,8 @@ class Probabilities(nn.Module):
 
     def forward(self, tiles: Tensor, stain: Tensor | None = None) -> dict[str, Tensor]:
         logits, means = self.classifier.logits_and_means(tiles, stain)
-        textures = torch.cat(means, dim=1).float()
+        # The last stage has learnt to ignore all but the classes, so it serves only where alone.
+        textures = torch.cat(means[:-1] or means, dim=1).float()
         return {"probabilities": logits.float().softmax(dim=1), "textures": textures}
 
 

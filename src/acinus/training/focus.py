@@ -23,18 +23,21 @@ from acinus.slides.tissue import find_tissue
 from acinus.tables import Row, read_table
 from acinus.units import Mask, area_mm2
 
-OUTLINES = (0.5, 0.6, 0.7, 0.8)
+OUTLINES = (0.5, 0.6, 0.7)
 """Never higher: tissue under this is not shown at all, and another lab's cancer scores lower."""
 CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+LEAST_DOUBT = 0.25
+"""Between outlining and scoring, so that what the model is unsure of is never called cancer."""
 AREAS_MM2 = (0.01, 0.025, 0.05, 0.1)
 SPOT_AREAS_MM2 = (0, 0.005, 0.01, 0.02, 0.04, 0.07, 0.1)
 COSTS = {
     ("cancer", "benign"): 4.0,
     ("cancer", "suspicious"): 1.0,
-    ("benign", "cancer"): 2.0,
-    ("benign", "suspicious"): 0.5,
+    ("benign", "cancer"): 3.0,
+    ("benign", "suspicious"): 1.5,
 }
-"""By (truth, call). A wrong tumour length adds up to 1."""
+"""By (truth, call). A wrong tumour length adds up to 1. A case has a dozen slides, so false
+alarms soon stand in every case, and are then ignored."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def fit_minimum_focus(
     rules = [
         MinimumFocus(outline_confidence=outline, confidence=sure, area_mm2=area, spot_area_mm2=spot)
         for outline, sure, area, spot in grid
-        if outline <= sure
+        if round(sure - outline, 2) >= LEAST_DOUBT
     ]
     rule = best(rules, np.ones_like(cancer), _finding_cost, "Fitting the minimum focus")
     # One cell must never be enough to upgrade, unless a cell is over the largest minimum allowed.
