@@ -54,7 +54,7 @@ def fit_temperature(
         given = apply(probabilities, temperature)[range(len(truth)), truth]
         return float(-np.log(given + _SUREST).sum() + math.log(temperature) ** 2)
 
-    return round(float(min(_TEMPERATURES[least <= _TEMPERATURES], key=cost)), 4)
+    return round(float(min((own for own in _TEMPERATURES if own >= least), key=cost)), 4)
 
 
 def group_sets(probabilities: Floats, threshold: float) -> Ints:
