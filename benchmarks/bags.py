@@ -7,7 +7,7 @@ from pathlib import Path
 
 from floors import network_seconds, resnet_seconds
 from mosaics import data_folder, ten_slides
-from timing import command, report, seconds, time_once
+from timing import command, report, row, seconds, table, time_once
 
 import acinus
 from acinus.models.card import About, Card
@@ -54,7 +54,7 @@ def time_large_bags(out: Path) -> None:
         for runner in ("onnx", "torch"):
             line = [sys.executable, "-c", _ONE_GRADER, out, runner]
             found = subprocess.run(line, capture_output=True, text=True, check=True).stdout
-            print(f"| {settings.kind}, {settings.width:,} wide | {runner} | {found}", end="")
+            row(f"{settings.kind}, {settings.width:,} wide", runner, *found.splitlines())
 
 
 def store_grader(settings: Aggregator, out: Path) -> None:
@@ -74,19 +74,18 @@ for size in (500, 500, 50_000):
     grader([Bag(features, np.column_stack(np.divmod(np.arange(size), 300)))])
     times.append(time.perf_counter() - start)
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e6
-print(f"{1000 * times[1]:.0f} ms | {times[2]:.1f} s | {peak:.2f} GB |")
+print(f"{1000 * times[1]:.0f} ms", f"{times[2]:.1f} s", f"{peak:.2f} GB", sep="\\n")
 """
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        print("| Work | Time | Network alone | Ratio | Peak memory |\n|---|---|---|---|---|")
+        table("Work", "Time", "Network alone", "Ratio", "Peak memory")
         time_probing("zurich-tiles")
         time_probing("panda-tiles")
         time_unet(ten_slides()[0], work / "unet")
-        print("\n| One member | Runner | 500 tiles | 50,000 tiles | Peak memory |")
-        print("|---|---|---|---|---|")
+        table("One member", "Runner", "500 tiles", "50,000 tiles", "Peak memory")
         time_large_bags(work / "grader")
 
 

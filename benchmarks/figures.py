@@ -1,13 +1,11 @@
 """Time the intervals and the test against chance, beside a loop over scikit-learn's metrics."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from sklearn import metrics
-from timing import seconds
+from timing import command, finish, row, seconds, table
 
 from acinus.datasets.manifest import Sample
 from acinus.evaluation.chance import against_chance
@@ -47,15 +45,15 @@ def time_figures(tiles: int, groups: int, folder: Path) -> None:
     ours = seconds(lambda: (estimates(scored), against_chance(scored)))
     looped = seconds(lambda: with_scikit_learn(scored)) * DRAWS / LOOPED_DRAWS
     scored.write(folder / "table.csv")
-    line = [sys.executable, "-m", "acinus", "evaluate", folder / "table.csv", "--out", folder / "e"]
-    whole = seconds(lambda: subprocess.run(line, check=True, capture_output=True))
-    times = f"{ours:.2f} s | {looped:.0f} s | {looped / ours:.0f} | {whole:.1f} s"
-    print(f"| {tiles:,} | {groups:,} | {times} |", flush=True)
+    whole = seconds(
+        lambda: finish(command("evaluate", folder / "table.csv", "--out", folder / "e"))
+    )
+    times = f"{ours:.2f} s", f"{looped:.0f} s", f"{looped / ours:.0f}", f"{whole:.1f} s"
+    row(f"{tiles:,}", f"{groups:,}", *times)
 
 
 def main() -> None:
-    print("| Tiles | Groups | Draws and shuffles | scikit-learn loop | Times as fast | Command |")
-    print("|---|---|---|---|---|---|")
+    table("Tiles", "Groups", "Draws and shuffles", "scikit-learn loop", "Times as fast", "Command")
     with tempfile.TemporaryDirectory() as folder:
         for tiles, groups in [(15_000, 150), (15_000, 5_000), (15_000, 15_000), (150_000, 1_500)]:
             time_figures(tiles, groups, Path(folder))

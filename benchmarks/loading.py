@@ -23,11 +23,12 @@ from acinus.datasets.splits import Split
 from acinus.datasets.unlabelled import TileList, find_tiles
 from acinus.nets.device import choose_device
 from acinus.progress import silent
+from acinus.training.dino_recipe import DinoRecipe
 from acinus.training.dino_task import DinoBatches, DinoTask, build_dino
 from acinus.training.loop import own_draws, starting_clock
 from acinus.training.pixel_batches import burst_size
 from acinus.training.plan import plan_run
-from acinus.training.recipe import DinoRecipe, Recipe, TileRecipe
+from acinus.training.recipe import Recipe, TileRecipe
 from acinus.training.setup import KEPT_GB
 from acinus.training.step import Step, Task
 from acinus.training.team import Team

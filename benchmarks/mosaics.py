@@ -55,12 +55,12 @@ def stored_as(mosaic: Path, path: Path, side: int, **compression: object) -> Pat
     return path
 
 
-def kept_mosaics(name: str, options: str) -> list[Path]:
+def kept_mosaics(name: str, options: str, kept: Path = KEPT) -> list[Path]:
     """Made once, since that takes longer than most of what is timed."""
-    if not (KEPT / name).exists():
-        make_mosaics(unfinished := KEPT / f".{name}", options)
-        unfinished.rename(KEPT / name)
-    return sorted((KEPT / name).glob("*.tiff"))
+    if not (kept / name).exists():
+        make_mosaics(unfinished := kept / f".{name}", options)
+        unfinished.rename(kept / name)
+    return sorted((kept / name).glob("*.tiff"))
 
 
 def ten_slides() -> list[Path]:

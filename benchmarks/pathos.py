@@ -5,13 +5,13 @@ The runs go to `runs/pathos`, and resume. Together they take about 45 minutes.
 
 import argparse
 import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 import h5py
 import numpy as np
 from mosaics import data_folder, make_mosaics
+from timing import ACINUS
 
 import acinus
 from acinus.datasets.phantom.cohort import write_phantoms, write_slide_set
@@ -33,7 +33,7 @@ GRADERS = {
 
 def run(line: str) -> None:
     print(f"\n$ acinus {line}", flush=True)
-    subprocess.run([sys.executable, "-m", "acinus", *line.split()], cwd=OUT, check=True)
+    subprocess.run([*ACINUS, *line.split()], cwd=OUT, check=True)
 
 
 def mosaics() -> None:

@@ -5,11 +5,10 @@ The runs go to `runs/pretraining`, and resume. Together they take under an hour.
 
 import argparse
 import subprocess
-import sys
 from pathlib import Path
 
 from mosaics import data_folder, make_mosaics
-from timing import time_once
+from timing import ACINUS, time_once
 
 import acinus
 from acinus.datasets.layouts.table import write_manifest
@@ -22,7 +21,7 @@ SMALL = {"small": "", "small-haar": "--set network.haar_levels=1"}
 
 def run(line: str) -> None:
     print(f"\n$ acinus {line}", flush=True)
-    process = subprocess.Popen([sys.executable, "-m", "acinus", *line.split()], cwd=OUT)
+    process = subprocess.Popen([*ACINUS, *line.split()], cwd=OUT)
     taken, memory = time_once(process, every_s=0.2)
     print(f"It took {taken:,.0f} s, in {memory / 1000:.1f} GB.", flush=True)
 

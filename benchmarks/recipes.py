@@ -5,11 +5,11 @@ The runs go to `runs/recipes`, and resume. Together they take about an hour.
 
 import argparse
 import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 from mosaics import data_folder
+from timing import ACINUS
 
 import acinus
 from acinus.datasets.layouts.table import write_manifest
@@ -41,7 +41,7 @@ def main() -> None:
     for name in parser.parse_args().names:
         source, options = RUNS[name]
         data = write_subset() if source == "subset" else data_folder() / source
-        train = [sys.executable, "-m", "acinus", "train", "tiles", data, "--out", OUT / name]
+        train = [*ACINUS, "train", "tiles", data, "--out", OUT / name]
         subprocess.run([*train, *options.split()], check=True)
 
 

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from typing import Any
 
 import psycopg
 from sqlalchemy import make_url
+from timing import ACINUS
 
 import acinus
 from acinus.workstation.accounts import credentials, users
@@ -57,7 +57,7 @@ def running(
     *arguments: object, printing: str, database: str | None = None
 ) -> Iterator[tuple[subprocess.Popen[str], str]]:
     """An `acinus` process, once it has printed something that matches."""
-    command = [sys.executable, "-m", "acinus", *map(str, arguments)]
+    command = [*ACINUS, *map(str, arguments)]
     env = os.environ | {"ACINUS_DATABASE_URL": database or ""}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:

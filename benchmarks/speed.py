@@ -15,7 +15,7 @@ from mosaics import data_folder, kinds_of_slide, repeated, ten_slides
 from timing import afresh, command, finish, in_turns, report, row, seconds, table
 
 import acinus
-from acinus.evaluation.predict import covering_windows
+from acinus.evaluation.windows import covering_windows
 from acinus.slides.plain_image import read_image
 from acinus.tables import write_table
 

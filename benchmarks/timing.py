@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 REPEATS = 3
+ACINUS = sys.executable, "-m", "acinus"
 
 
 def in_turns(*works: Callable[[], object], repeats: int = REPEATS) -> list[float]:
@@ -30,8 +31,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def command(*arguments: object) -> subprocess.Popen[bytes]:
-    line = [sys.executable, "-m", "acinus", *map(str, arguments)]
-    return subprocess.Popen(line, stdout=subprocess.DEVNULL)
+    return subprocess.Popen([*ACINUS, *map(str, arguments)], stdout=subprocess.DEVNULL)
 
 
 def finish(process: subprocess.Popen[bytes]) -> None:

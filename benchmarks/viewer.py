@@ -5,8 +5,6 @@ import json
 import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +14,11 @@ import numpy as np
 import psutil
 from mosaics import data_folder, make_mosaics
 from served import Client, databases, running, workstation
+from timing import command, finish, row, table
 
 import acinus
 from acinus.slides.discover import SlideFiles
+from acinus.threads import CORES
 from acinus.workstation.viewer.files import digest_of
 from acinus.workstation.viewer.pixels import TILE_PX
 from acinus.workstation.viewer.process import Opened
@@ -69,13 +69,9 @@ def viewing(scratch: Path) -> None:
     shutil.copy(data_folder() / "formats/cmu-1-small-region.svs", shown / "b/z.svs")
     files = sorted(file for file in shown.rglob("*") if file.suffix in (".tiff", ".svs"))
     count, tiles = len(make_mosaics(batch, "--count 20 --seed 73")), tissue_tiles(files)
-    floor, cores = floor_s(files, tiles), os.cpu_count() or 1
-    print(f"A tile's decoding and encoding alone take {1000 * floor:.1f} ms of one core.\n")
-    print(
-        "| Database | Readers | Median | p95 | Tiles a second | Over the floor |\n"
-        + "|---" * 6
-        + "|"
-    )
+    floor = floor_s(files, tiles)
+    print(f"A tile's decoding and encoding alone take {1000 * floor:.1f} ms of one core.")
+    table("Database", "Readers", "Median", "p95", "Tiles a second", "Over the floor")
     batches = []
     for name, database in databases():
         with workstation(scratch / name, scratch / "inbox", database) as (_, client, _):
@@ -88,11 +84,9 @@ def viewing(scratch: Path) -> None:
                 times = read_tiles(client, tiles, readers)
                 median, p95 = 1000 * np.percentile(times, [50, 95])
                 rate = len(times) / SECONDS
-                ratio = min(cores, readers) / floor / rate
-                print(
-                    f"| {name} | {readers}{note} | {median:.0f} ms | {p95:.0f} ms "
-                    f"| {rate:.0f} | {ratio:.1f} |"
-                )
+                ratio = min(CORES, readers) / floor / rate
+                figures = f"{median:.0f} ms", f"{p95:.0f} ms", f"{rate:.0f}", f"{ratio:.1f}"
+                row(name, f"{readers}{note}", *figures)
 
             report(1)
             report(READERS)
@@ -106,8 +100,7 @@ def viewing(scratch: Path) -> None:
                 report(readers, ", during a batch")
             assert client.get("/api/queue")["busy"]
     start = time.perf_counter()
-    command = [sys.executable, "-m", "acinus", "grade", batch, "--out", scratch / "graded"]
-    subprocess.run(command, check=True, capture_output=True)
+    finish(command("grade", batch, "--out", scratch / "graded"))
     print(f"\n{count} slides, import to last result: {', '.join(batches)}.")
     print(f"`acinus grade`: {time.perf_counter() - start:.1f} s.")
 

@@ -1,7 +1,5 @@
 """What `starter` is trained, fitted and tried on, from the folder that ACINUS_TEST_DATA names."""
 
-import os
-import subprocess
 import sys
 from itertools import product
 from pathlib import Path
@@ -11,6 +9,9 @@ import cv2
 from acinus.datasets.read import read_manifest
 from acinus.tables import read_table, write_table
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+from mosaics import data_folder, kept_mosaics
+
 TEST_FOLD = 2
 OTHER_FOLDS = (0, 1, 3, 4)
 RINGS_MPP = 1.37
@@ -18,16 +19,12 @@ RINGS_MPP = 1.37
 RINGS_TILE_PX, RINGS_STEP_PX = 182, 110
 
 
-def data() -> Path:
-    return Path(os.environ["ACINUS_TEST_DATA"]).resolve()
-
-
 def panda() -> Path:
-    return data() / "panda-tiles"
+    return data_folder() / "panda-tiles"
 
 
 def zurich() -> Path:
-    return data() / "zurich-tiles"
+    return data_folder() / "zurich-tiles"
 
 
 def rings(kept: Path) -> Path:
@@ -37,9 +34,9 @@ def rings(kept: Path) -> Path:
     """
     folder, rows = kept / "rings", []
     folder.mkdir(parents=True, exist_ok=True)
-    for file in sorted((data() / "rings/images").glob("*.jpg")):
+    for file in sorted((data_folder() / "rings/images").glob("*.jpg")):
         image = cv2.imread(str(file))
-        tumour = cv2.imread(str(data() / f"rings/masks/{file.stem}.png"))[..., 2] > 128
+        tumour = cv2.imread(str(data_folder() / f"rings/masks/{file.stem}.png"))[..., 2] > 128
         for y, x in product(range(0, len(image) - RINGS_TILE_PX + 1, RINGS_STEP_PX), repeat=2):
             box = slice(y, y + RINGS_TILE_PX), slice(x, x + RINGS_TILE_PX)
             label = "gleason3" if tumour[box].mean() > 0.3 else None if tumour.any() else "benign"
@@ -52,11 +49,7 @@ def rings(kept: Path) -> Path:
 
 def mosaics(folder: Path, fold: int, options: str) -> list[dict[str, str]]:
     """The rows of their table, with whole paths. They are made once."""
-    if not folder.exists():
-        unfinished = folder.with_name(f".{folder.name}")
-        tool = [sys.executable, data().parent / "tools/mosaic.py", panda() / "tiles.csv"]
-        subprocess.run([*tool, unfinished, "--folds", str(fold), *options.split()], check=True)
-        unfinished.rename(folder)
+    kept_mosaics(folder.name, f"--folds {fold} {options}", folder.parent)
     rows = read_table(folder / "slides.csv")
     return [{**row.cells, "path": str(row.file("path").resolve())} for row in rows]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.stats import binomtest
-from starter_data import TEST_FOLD, data, mosaics, panda, zurich
+from starter_data import TEST_FOLD, data_folder, mosaics, panda, zurich
 from starter_shifts import Shift, ShiftedImages, shifts
 
 import acinus
@@ -150,7 +150,7 @@ def _on_other_tissue(
     model: Model, twin: Model, test: Sequence[Sample], abroad: Sequence[Sample]
 ) -> Measurement:
     def images(folder: str, mpp: float) -> list[Sample]:
-        files = sorted((data() / folder).rglob("*.jpg"))
+        files = sorted((data_folder() / folder).rglob("*.jpg"))
         return [Sample(file.name, file, Mpp(mpp)) for file in files]
 
     tiles = {
@@ -164,9 +164,12 @@ def _on_other_tissue(
         for name, (by, samples) in tiles.items()
     ]
     slides = {
-        "a slide of skin": (data() / "formats/cmu-1-small-region.svs", None),
-        "a prostate biopsy of SICAPv2": (data() / "biopsies/17B0031061.png", 1),
-        "a prostate biopsy of Radboud": (next((data() / "panda/train_images").iterdir()), None),
+        "a slide of skin": (data_folder() / "formats/cmu-1-small-region.svs", None),
+        "a prostate biopsy of SICAPv2": (data_folder() / "biopsies/17B0031061.png", 1),
+        "a prostate biopsy of Radboud": (
+            next((data_folder() / "panda/train_images").iterdir()),
+            None,
+        ),
     }
     for name, (file, mpp) in slides.items():
         share = acinus.analyse(file, model, mpp=mpp).unfamiliar.share

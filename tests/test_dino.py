@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from test_docs import blocks
 
 from acinus.errors import TrainingError, UsageError
+from acinus.training.dino_recipe import Crops, DinoRecipe
 from acinus.training.plan import plan_run
-from acinus.training.recipe import Crops, DinoRecipe
 from acinus.training.schedule import Clock, DinoSchedule
 
 torch = pytest.importorskip("torch")

@@ -153,9 +153,9 @@ def test_a_classifier_and_a_further_pretraining_start_from_it(run, tile_set, tmp
     import torch
 
     from acinus.training.backbone_start import find_start
+    from acinus.training.dino_recipe import DinoRecipe
     from acinus.training.dino_task import build_dino
     from acinus.training.plan import plan_run
-    from acinus.training.recipe import DinoRecipe
 
     command("train", "tiles", tile_set, "--out", tmp_path, "--encoder", run.folder, "--epochs", 1)
     model = api.load_model(tmp_path)
@@ -321,9 +321,9 @@ def test_slides_squares_and_images_all_give_tiles_and_damage_is_passed_over(
     from acinus.datasets.slide_labels import Tiling
     from acinus.datasets.unlabelled import TileList, find_tiles
     from acinus.progress import silent
+    from acinus.training.dino_recipe import DinoRecipe
     from acinus.training.dino_task import DinoBatches
     from acinus.training.plan import plan_run
-    from acinus.training.recipe import DinoRecipe
 
     plan = plan_run(
         DinoRecipe, None, changes=TINY | {"network.mpp": 1.0, "network.stain": "macenko"}

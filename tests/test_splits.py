@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from made_data import sample
 
 from acinus.datasets.seen import Seen
-from acinus.datasets.splits import SplitSettings, design_splits, named_split
+from acinus.datasets.split_settings import SplitSettings, named_split
+from acinus.datasets.splits import design_splits
 from acinus.errors import LeakError, TableError, UsageError
 
 

@@ -20,7 +20,8 @@ from acinus.models.patterns_part import MinimumFocus, Network
 from acinus.tables import write_table
 from acinus.training.augment import STILL, augment
 from acinus.training.palettes import in_palette, palette_of
-from acinus.training.recipe import Augmentation, TileRecipe, checked, read_recipe
+from acinus.training.recipe import Augmentation, TileRecipe
+from acinus.training.recipe_files import checked, read_recipe
 
 pytestmark = pytest.mark.usefixtures("train_extra")
 

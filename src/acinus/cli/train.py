@@ -59,60 +59,44 @@ def _recipes(names: str) -> Any:
     return typer.Option(help=f"default, {names}, or a TOML file.")
 
 
-@app.command()
-def tiles(
-    data: DataArgument,
-    out: Out,
-    recipe: Annotated[str | None, _recipes("biopsy-resnet18, histovit")] = None,
-    start_from: From = None,
-    backbone: Backbone = None,
-    weights: WeightsOption = None,
-    split: SplitOption = None,
-    allow_pretrained: PretrainedOption = False,
-    epochs: Number = None,
-    seed: Number = None,
-    settings: Settings = None,
-    mpp: TileMppOption = None,
-    class_map: MapOption = None,
-    exhaustive: ExhaustiveOption = None,
-    skip_faulty: SkipFaultyOption = False,
-    focus_slides: FocusSlides = None,
-    device: DeviceOption = "auto",
-    memory_gb: Memory = 2.0,
-) -> None:
-    """Train a tile classifier, and score it on patients that it has not seen.
+def _pattern_command(name: str, call: str, recipes: str, what: str) -> None:
+    """Tile classifiers and U-Nets take the same options."""
+    summary = (
+        f"Train {what}, and score it on patients that it has not seen.\n\n"
+        "Unless the recipe says otherwise, the backbone's weights are downloaded from "
+        "huggingface.co."
+    )
 
-    Unless the recipe says otherwise, the backbone's weights are downloaded from huggingface.co.
-    """
-    _run("train_tiles", **locals())
+    def command(
+        data: DataArgument,
+        out: Out,
+        recipe: Annotated[str | None, _recipes(recipes)] = None,
+        start_from: From = None,
+        backbone: Backbone = None,
+        weights: WeightsOption = None,
+        split: SplitOption = None,
+        allow_pretrained: PretrainedOption = False,
+        epochs: Number = None,
+        seed: Number = None,
+        settings: Settings = None,
+        mpp: TileMppOption = None,
+        class_map: MapOption = None,
+        exhaustive: ExhaustiveOption = None,
+        skip_faulty: SkipFaultyOption = False,
+        focus_slides: FocusSlides = None,
+        device: DeviceOption = "auto",
+        memory_gb: Memory = 2.0,
+    ) -> None:
+        options = {name: value for name, value in locals().items() if name != "call"}
+        _run(call, **options)
+
+    app.command(name, help=summary)(command)
 
 
-@app.command()
-def segmenter(
-    data: DataArgument,
-    out: Out,
-    recipe: Annotated[str | None, _recipes("pathos-unet, frozen")] = None,
-    start_from: From = None,
-    backbone: Backbone = None,
-    weights: WeightsOption = None,
-    split: SplitOption = None,
-    allow_pretrained: PretrainedOption = False,
-    epochs: Number = None,
-    seed: Number = None,
-    settings: Settings = None,
-    mpp: TileMppOption = None,
-    class_map: MapOption = None,
-    exhaustive: ExhaustiveOption = None,
-    skip_faulty: SkipFaultyOption = False,
-    focus_slides: FocusSlides = None,
-    device: DeviceOption = "auto",
-    memory_gb: Memory = 2.0,
-) -> None:
-    """Train a U-Net on masks or annotations, and score it on patients that it has not seen.
-
-    Unless the recipe says otherwise, the backbone's weights are downloaded from huggingface.co.
-    """
-    _run("train_segmenter", **locals())
+_pattern_command("tiles", "train_tiles", "biopsy-resnet18, histovit", "a tile classifier")
+_pattern_command(
+    "segmenter", "train_segmenter", "pathos-unet, frozen", "a U-Net on masks or annotations"
+)
 
 
 @app.command()

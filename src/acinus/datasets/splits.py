@@ -1,20 +1,17 @@
 """Grouped, stratified splits. No patient or slide is ever on two sides."""
 
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Self, TypeVar
-
-from pydantic import Field, model_validator
+from typing import TypeVar
 
 from acinus.datasets.dealing import deal
 from acinus.datasets.groups import grouping, groups_of
 from acinus.datasets.manifest import Key, Sample, Side
 from acinus.datasets.seen import Seen
+from acinus.datasets.split_settings import SplitSettings
 from acinus.errors import LeakError, TableError, UsageError
-from acinus.records import Record
 from acinus.wording import count
 
 SIDES: tuple[Side, ...] = ("train", "validation", "test")
@@ -23,31 +20,6 @@ MIN_GROUPS_TO_VALIDATE = 5
 LEAKING = "split tile by tile on request: patients and slides LEAK, and every figure is inflated"
 PRETRAINED = "--allow-pretrained scores those too, and marks the figures."
 T = TypeVar("T")
-
-
-class SplitSettings(Record):
-    """A `split` column decides first, then the folds named here, then the shares."""
-
-    official: bool | None = None
-    """True demands the data's own split, and False ignores it and its folds."""
-    folds: int | None = Field(default=None, ge=2, le=100)
-    """Cross-validate with this many, beside any test side."""
-    validation_fold: int | None = None
-    test_fold: int | None = None
-    validation_share: float = Field(default=0.15, ge=0, le=0.4)
-    test_share: float = Field(default=0.15, ge=0, le=0.5)
-    by_tile: bool = False
-    """Ignore patients and slides, as some papers do. It leaks, and every figure says so."""
-    allow_pretrained: bool = False
-    """Also score what the encoder met in pretraining. Every figure then says so."""
-
-    @model_validator(mode="after")
-    def _folds_agree(self) -> Self:
-        if self.test_fold is not None and self.test_fold == self.validation_fold:
-            raise ValueError("the validation fold and the test fold must differ")
-        if self.folds and self.validation_fold is not None:
-            raise ValueError("cross-validation scores every fold, so none can be named to validate")
-        return self
 
 
 @dataclass(frozen=True)
@@ -77,20 +49,6 @@ class Design:
 
     def scoring_folds(self) -> dict[Key, int]:
         return {sample.key: fold for fold, split in self.folds.items() for sample in split.test}
-
-
-def named_split(name: str) -> dict[str, Any]:
-    """The settings that `official`, `80:20` or `5-fold` stands for."""
-    cleared = {"folds": None, "validation_fold": None, "test_fold": None}
-    if name.casefold() == "official":
-        return cleared | {"official": True}
-    if match := re.fullmatch(r"(\d{1,3})[- ]?folds?", name.casefold()):
-        return cleared | {"folds": int(match[1])}
-    if (match := re.fullmatch(r"(\d\d)[:/](\d\d?)", name)) and sum(map(int, match.groups())) == 100:
-        return cleared | {"official": False, "test_share": int(match[2]) / 100}
-    raise UsageError(
-        f"The split is {name!r}: use official, shares such as 80:20, 5-fold, or a run."
-    )
 
 
 def design_splits(
@@ -226,7 +184,7 @@ class _Pool:
         rest = round(1 - sum(shares.values()), 12) if self.withheld else 1 - sum(shares.values())
         return deal(free, {"train": rest, **shares}, self.seed, complete="test" if rest else None)
 
-    def _split(self, sides: dict[str, Side], how: str, without: Any = ()) -> Split:
+    def _split(self, sides: dict[str, Side], how: str, without: Container[str] = ()) -> Split:
         parts: dict[Side, list[Sample]] = {side: [] for side in SIDES}
         for sample, group in zip(self.samples, self.groups, strict=True):
             if group not in without:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from acinus.evaluation.choices import Choices
 from acinus.evaluation.scales import Scale
 from acinus.evaluation.scored import Scored
 from acinus.evaluation.unseen import unseen_by
+from acinus.evaluation.windows import in_batches
 from acinus.models.cribriform import cribriform_chances, whitened
 from acinus.models.embedder import Embedder
 from acinus.models.folder import Model
@@ -56,10 +56,9 @@ def whitened_features(tiles: Sequence[MaskTile], embedder: Embedder, progress: P
             yield index, whitened(resize(image, size, size), inside)
             progress("Embedding", done, len(tiles))
 
-    features, stream = np.empty((len(tiles), embedder.embedding.width), np.float32), prepared()
-    while batch := list(islice(stream, embedder.batch_size)):
-        rows, pixels = zip(*batch, strict=True)
-        features[list(rows)] = embedder(pixels, [stains[row] if stains else None for row in rows])
+    features = np.empty((len(tiles), embedder.embedding.width), np.float32)
+    for rows, found in in_batches(prepared(), stains, embedder, embedder.batch_size):
+        features[rows] = found
     return features
 
 

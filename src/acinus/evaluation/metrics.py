@@ -12,6 +12,7 @@ from acinus.evaluation.scored import Scored
 from acinus.units import Floats, Ints, Mask
 
 CALIBRATION_BINS = 10
+SPECIFICITY = 0.9
 
 
 class Metrics:
@@ -56,7 +57,7 @@ class Metrics:
         if self._rankings:
             by_class["auc"], by_class["average_precision"] = np.full((2, *hits.shape), np.nan)
             for index, ranking in self._rankings.items():
-                by_class["auc"][index], by_class["average_precision"][index] = ranking(weights)
+                by_class["auc"][index], by_class["average_precision"][index], _ = ranking(weights)
 
         found = {"accuracy": hits.sum(axis=0) / total}
         found["balanced_accuracy"] = by_class["recall"][present].mean(axis=0)
@@ -72,8 +73,8 @@ class Metrics:
             found["coarse_accuracy"] = (cells[0, 0] + cells[1:, 1:].sum(axis=(0, 1))) / total
         if self._finding:
             auc = "cancer_auc" if self._scale.finding == "cancer" else "auc"
-            found[auc], found["average_precision"] = self._finding(weights)
-            found["sensitivity_at_90"] = self._finding.sensitivity_at(0.9, weights)
+            kinds = auc, "average_precision", "sensitivity_at_90"
+            found.update(zip(kinds, self._finding(weights), strict=True))
         if self._scale.kind == "groups":
             found |= {f"{name}_group2": v for name, v in _two_by_two(cells, 2).items()}
         if self._gaps is not None and self._brier is not None:
@@ -126,9 +127,9 @@ def _by_group(values: Floats, scored: Scored) -> Floats:
 
 
 class Ranking:
-    """Area under the ROC curve, and average precision.
+    """Area under the ROC curve, average precision, and the best sensitivity at 90% specificity.
 
-    Both need only how many negatives outscore, or tie with, each positive. So the samples are
+    All need only how many negatives outscore, or tie with, each positive. So the samples are
     sorted once, and tallied by group at the positives' scores.
     """
 
@@ -142,24 +143,18 @@ class Ranking:
         self._ties = _tally(level, count + 1, scored, ~positive & tied)
 
     @np.errstate(invalid="ignore", divide="ignore")
-    def __call__(self, weights: Floats) -> tuple[Floats, Floats]:
+    def __call__(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         hits = self._hits @ weights
         hits_so_far, misses_so_far = _running(hits.copy()), _running(self._misses @ weights)
         positives, negatives = hits_so_far[-1].copy(), misses_so_far[-1].copy()
         outscored = _dot(hits, misses_so_far)
         if self._ties.nnz:
             outscored -= _dot(hits, self._ties @ weights) / 2
+        specific = _dot(hits, misses_so_far <= (1 - SPECIFICITY + 1e-9) * negatives)
         misses_so_far += hits_so_far
         hits_so_far /= np.maximum(misses_so_far, 1, out=misses_so_far)
-        both = np.where(negatives > 0, 1, np.nan)
-        return 1 - outscored / (positives * negatives), _dot(hits, hits_so_far) / positives * both
-
-    @np.errstate(invalid="ignore", divide="ignore")
-    def sensitivity_at(self, specificity: float, weights: Floats) -> Floats:
-        """The highest of any threshold that keeps this specificity."""
-        hits, misses = self._hits @ weights, _running(self._misses @ weights)
-        kept = misses <= (1 - specificity + 1e-9) * misses[-1]
-        return _dot(hits, kept) / hits.sum(axis=0) * np.where(misses[-1] > 0, 1, np.nan)
+        auc, both = 1 - outscored / (positives * negatives), np.where(negatives > 0, 1, np.nan)
+        return auc, _dot(hits, hits_so_far) / positives * both, specific / positives * both
 
 
 def calibration_bins(confidence: Floats) -> Ints:

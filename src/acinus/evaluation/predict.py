@@ -1,8 +1,7 @@
 """Class probabilities for the tiles of a manifest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,10 @@ from acinus.datasets.images import Images
 from acinus.datasets.layouts.table import cells_of
 from acinus.datasets.manifest import Sample
 from acinus.datasets.read import Data, read_manifest
-from acinus.errors import SlideError, TableError
+from acinus.errors import TableError
+from acinus.evaluation.windows import window_means
 from acinus.models.classifier import Classifier
 from acinus.models.folder import DEFAULT_MODEL, Model, load_model
-from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.scale import HOW_TO_STATE
@@ -98,51 +97,3 @@ def classify_samples(
     )
     means, unfamiliar = found[:, :-1], found[:, -1] > 1 if classifier.spread else None
     return Predictions(samples, classes, means / means.sum(axis=1)[:, None], failures, unfamiliar)
-
-
-def window_means(
-    samples: Sequence[Sample],
-    images: Images,
-    network: Callable[[Sequence[Rgb], Sequence[Floats | None]], Floats],
-    batch_size: int,
-    width: int,
-    progress: Progress = silent,
-    dtype: type = np.float64,
-    grid: Network | None = None,
-) -> tuple[Floats, dict[int, str]]:
-    """Each sample's mean output, or NaN and the cause where it cannot be read.
-
-    `grid` gives the windows, where those are not the ones that `images` reads for.
-    """
-    failures, stains, loaded = {}, images.fit_stains(samples), images.stream(samples)
-
-    def windows() -> Iterator[tuple[int, Rgb]]:
-        for done, (index, found) in enumerate(loaded, 1):
-            if isinstance(found, SlideError):
-                failures[index] = str(found)
-            else:
-                yield from ((index, w) for w in covering_windows(found, grid or images.network))
-            progress("Classifying", done, len(samples))
-
-    sums: Floats = np.zeros((len(samples), width), dtype)
-    counts, stream = np.zeros(len(samples)), windows()
-    while batch := list(islice(stream, batch_size)):
-        owners, pixels = zip(*batch, strict=True)
-        found = network(pixels, [stains[owner] if stains else None for owner in owners])
-        np.add.at(sums, list(owners), found)
-        np.add.at(counts, list(owners), 1)
-    sums /= np.where(counts, counts, np.nan)[:, None]
-    return sums, dict(sorted(failures.items()))
-
-
-def covering_windows(image: Rgb, network: Network) -> Iterator[Rgb]:
-    """Evenly spread windows from edge to edge. A small image is mirrored, as in training."""
-    size = network.window_px
-    missing = [max(0, size - side) for side in image.shape[:2]]
-    if any(missing):
-        image = np.pad(image, [*((m // 2, m - m // 2) for m in missing), (0, 0)], "symmetric")
-    tops, lefts = (
-        np.linspace(0, side - size, 1 - (size - side) // network.stride_px).round().astype(int)
-        for side in image.shape[:2]
-    )
-    return (image[top : top + size, left : left + size] for top in tops for left in lefts)

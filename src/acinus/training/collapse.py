@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from acinus.errors import TrainingError
-from acinus.training.recipe import DinoRecipe
+from acinus.training.dino_recipe import DinoRecipe
 from acinus.training.step import Figures
 from acinus.wording import count
 

@@ -12,7 +12,7 @@ from acinus.datasets.unlabelled import find_tiles
 from acinus.errors import DataError, TableError
 from acinus.models.folder import Model
 from acinus.progress import Progress, silent
-from acinus.training.recipe import DinoRecipe
+from acinus.training.dino_recipe import DinoRecipe
 from acinus.training.setup import KEPT_GB, set_up
 
 

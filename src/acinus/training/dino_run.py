@@ -23,8 +23,8 @@ from acinus.models.runner import run_checked, tile_inputs
 from acinus.nets.tile_classifier import TileEncoder
 from acinus.training.backbone_start import start_of_run
 from acinus.training.collapse import check_for_collapse, is_idle
+from acinus.training.dino_recipe import DinoRecipe
 from acinus.training.dino_task import DinoBatches, DinoTask, build_dino
-from acinus.training.recipe import DinoRecipe
 from acinus.training.run import Run
 from acinus.training.schedule import Clock
 from acinus.training.setup import Setup

@@ -1,6 +1,6 @@
 """What the shared loop needs to pretrain an encoder with DINO."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -18,12 +18,12 @@ from acinus.nets.dino import Dino, Head
 from acinus.nets.stain import restain
 from acinus.nets.tile_classifier import TileEncoder
 from acinus.training.augment import STILL, augment
+from acinus.training.dino_recipe import DinoRecipe
 from acinus.training.multicrop import DICE, GLOBAL_VIEWS, make_views
 from acinus.training.pattern_start import try_out
-from acinus.training.pixel_batches import PixelBatches
-from acinus.training.recipe import DinoRecipe
+from acinus.training.pixel_batches import PixelBatches, PixelTask
 from acinus.training.schedule import Clock
-from acinus.training.step import Batch, Figures, Task
+from acinus.training.step import Figures
 from acinus.units import Floats, Ints, Rgb
 
 MAX_REDRAWS = 20
@@ -87,7 +87,7 @@ def build_dino(recipe: DinoRecipe, pretrained: Pretrained) -> Dino:
     return Dino(student, teacher, Head(student.width, head.hidden, head.bottleneck, head.outputs))
 
 
-class DinoTask(Task):
+class DinoTask(PixelTask):
     network: Dino
 
     def __init__(
@@ -98,8 +98,8 @@ class DinoTask(Task):
         monitor: Callable[[TileEncoder], Figures] | None,
         watch: Callable[[Sequence[Figures], Clock], None],
     ) -> None:
-        self.network, self.batches_per_epoch = network, batches.per_epoch
-        self._batches, self._recipe, self._monitor, self._watch = batches, recipe, monitor, watch
+        super().__init__(batches)
+        self.network, self._recipe, self._monitor, self._watch = network, recipe, monitor, watch
         self._clock, self._local_px = Clock(0, 1), recipe.crops.local_px
         try:
             with torch.no_grad():
@@ -110,12 +110,6 @@ class DinoTask(Task):
                 f"{recipe.network.backbone} cannot take {recipe.crops.local_px} px, so the local "
                 f"crops are enlarged to {self._local_px}."
             )
-
-    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
-        return self._batches.draws(rng, batches)
-
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
-        yield from self._batches.stream(draws, self.network.centre.device)
 
     def before_step(self, clock: Clock) -> None:
         self._clock = clock

@@ -24,7 +24,7 @@ from acinus.models.features import Embedding, Pooling
 from acinus.models.folder import Model
 from acinus.models.licences import strictest
 from acinus.progress import Progress, silent
-from acinus.training.embed_slide import READER, SlideEmbedder, first_tiles
+from acinus.training.embed_slide import READER, Settings, SlideEmbedder, first_tiles
 from acinus.training.encoders import Tiles, choose_encoder, measured_scaling
 from acinus.training.feature_folder import FeatureFolder, Job
 
@@ -91,7 +91,7 @@ def embed(
             progress("Embedding", reused + slides, reused + len(jobs))
 
         stored, licence = next(iter(chosen.files.values()), None), licences and strictest(licences)
-        do = SlideEmbedder(embedding, stored, half, batch_size, licence or None)
+        do = SlideEmbedder(Settings(embedding, stored, half, batch_size, licence or None))
         work, tasks = Work(do, READER, device, large=True), list(map(_anywhere, jobs))
         if ray:
             outcomes = on_cluster(work, tasks, done, out, workers)

@@ -36,6 +36,16 @@ class Made(NamedTuple):
     unread_mm2: float
 
 
+class Settings(NamedTuple):
+    embedding: Embedding
+    weights: bytes | None
+    """Of an encoder that Acinus trained."""
+    half: bool | None
+    batch_size: int | None
+    licence: str | None
+    """The data's."""
+
+
 class SlideEmbedder:
     """Each device holds the encoder once, for all its seats.
 
@@ -43,38 +53,31 @@ class SlideEmbedder:
     only one of them; on a GPU one is copied while the other runs.
     """
 
-    def __init__(
-        self,
-        embedding: Embedding,
-        weights: bytes | None,
-        half: bool | None,
-        batch_size: int | None,
-        licence: str | None,
-    ) -> None:
-        self._settings = embedding, weights, half, batch_size, licence
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._loading, self._threads = threading.Lock(), 0
         self._devices: dict[str, tuple[Embedder, ThreadPoolExecutor]] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         """A cluster's worker gets the settings, and loads the encoder for itself."""
-        return type(self), self._settings
+        return type(self), (self._settings,)
 
     def place(
         self, device: str, loaded: Embedder | None = None
     ) -> tuple[Embedder, ThreadPoolExecutor]:
         import torch
 
-        embedding, weights, half, batch_size, _ = self._settings
+        own = self._settings
         with self._loading:
             self._threads = threads = self._threads or torch.get_num_threads()
             if device not in self._devices:
-                embedder = loaded or embedder_on(device, embedding, weights, half)
+                embedder = loaded or embedder_on(device, own.embedding, own.weights, own.half)
                 # PyTorch cannot use Apple's GPU from two threads.
                 at_once = 1 if device == "mps" else min(threads, BATCHES_AT_ONCE)
                 share = partial(torch.set_num_threads, math.ceil(threads / at_once))
                 turns = ThreadPoolExecutor(at_once, initializer=share)
                 usual = embedder.batch_size * (CPU_BATCHES_IN_ONE if device == "cpu" else 1)
-                self._devices[device] = embedder.in_batches_of(batch_size or usual), turns
+                self._devices[device] = embedder.in_batches_of(own.batch_size or usual), turns
             return self._devices[device]
 
     def close(self) -> None:
@@ -94,7 +97,7 @@ class SlideEmbedder:
             place=place_of(sample.file),
             digest=job.digest,
             stamp=job.stamp,
-            licence=self._settings[-1],
+            licence=self._settings.licence,
             **facts,
         )
         write_features(job.path, bag, embedder.embedding, origin)
@@ -144,9 +147,9 @@ def _bag(
             running.popleft().result()
     for last in running:
         last.result()
-    read = np.isfinite(sharpness)
-    bag = Bag(features if read.all() else features[read], corners[read], sharpness[read])
-    unread = plan["unread_mm2"] + (~read).sum() * (side * embedder.embedding.read_mpp / 1000) ** 2
-    if unread and not read.any():
+    kept = np.isfinite(sharpness)
+    bag = Bag(features if kept.all() else features[kept], corners[kept], sharpness[kept])
+    unread = plan["unread_mm2"] + (~kept).sum() * (side * embedder.embedding.read_mpp / 1000) ** 2
+    if unread and not kept.any():
         raise SlideError("None of its tissue can be decoded.")
     return bag, plan["facts"] | {"unread_mm2": round(unread, 5)}

@@ -1,7 +1,6 @@
 """Fitting a part's familiarity check on its training side."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from acinus.datasets.groups import groups_of
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Sample
 from acinus.errors import SlideError
-from acinus.evaluation.predict import covering_windows
+from acinus.evaluation.windows import covering_windows, in_batches
 from acinus.models.classifier import Classifier
 from acinus.models.familiarity import FAMILIAR_SHARE, Familiarity, Spread
 from acinus.models.folder import Model
@@ -60,12 +59,9 @@ def sample_textures(
             own = list(covering_windows(image, classifier.network))
             yield from ((index, own[at]) for at in rng.permutation(len(own))[:each])
 
-    found, owners, stream = [], [], windows()
-    while batch := list(islice(stream, classifier.batch_size)):
-        indices, pixels = zip(*batch, strict=True)
-        found.append(classifier.textures(pixels, [stains[i] if stains else None for i in indices]))
-        owners += groups[list(indices)].tolist()
-    return np.concatenate(found), owners
+    batches = in_batches(windows(), stains, classifier.textures, classifier.batch_size)
+    owners, found = zip(*batches, strict=True)
+    return np.concatenate(found), groups[np.concatenate(owners)].tolist()
 
 
 def sample_features(bags: Bags, samples: Sequence[Sample]) -> tuple[Floats, list[str]]:

@@ -1,6 +1,6 @@
 """What the shared loop needs to train a U-Net: quota sampling, and the loss."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -18,9 +18,8 @@ from acinus.training.augment import augment_pair
 from acinus.training.backbone_start import Start
 from acinus.training.mask_data import MaskData
 from acinus.training.pattern_start import starting_network
-from acinus.training.pixel_batches import PixelBatches
+from acinus.training.pixel_batches import PixelBatches, PixelTask
 from acinus.training.recipe import SegmenterRecipe
-from acinus.training.step import Batch, Task
 from acinus.training.validation import validation_figures
 from acinus.units import Floats, Ints, Rgb
 
@@ -82,7 +81,7 @@ class MaskBatches(PixelBatches):
         return labels, view
 
 
-class MaskTask(Task):
+class MaskTask(PixelTask):
     network: PatternNetwork
 
     def __init__(
@@ -94,16 +93,9 @@ class MaskTask(Task):
         start: Start | None = None,
     ) -> None:
         self.network = starting_network(recipe.network, data.classes, recipe, parent, start)
-        self._batches = MaskBatches(data.tiles_of(split.train), data.classes, data.images, recipe)
-        self.batches_per_epoch = self._batches.per_epoch
+        super().__init__(MaskBatches(data.tiles_of(split.train), data.classes, data.images, recipe))
         step = -(-len(data.tiles_of(split.validation)) // MAX_VALIDATION_TILES)
         self._data, self._validation = data, split.validation[:: step or 1]
-
-    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
-        return self._batches.draws(rng, batches)
-
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
-        yield from self._batches.stream(draws, self.network.mean.device)
 
     def loss(self, *batch: Tensor) -> Tensor:
         labels, *inputs = batch

@@ -11,13 +11,14 @@ from acinus.datasets.manifest import Manifest, Sample
 from acinus.datasets.seen import Seen
 from acinus.errors import TableError
 from acinus.evaluation.intervals import estimates
-from acinus.evaluation.predict import window_means
 from acinus.evaluation.scored import Scored, positions
+from acinus.evaluation.windows import window_means
 from acinus.models.runner import tile_inputs
 from acinus.models.torch_runner import batch_pixels, torch_runner
 from acinus.nets.tile_classifier import Features, TileEncoder
+from acinus.training.dino_recipe import DinoRecipe
 from acinus.training.probes import knn_probe
-from acinus.training.recipe import DinoRecipe, TileRecipe
+from acinus.training.recipe import TileRecipe
 from acinus.training.setup import Setup
 from acinus.training.step import Figures
 from acinus.training.tile_data import prepare_tiles

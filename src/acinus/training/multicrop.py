@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from acinus.training.recipe import Crops
+from acinus.training.dino_recipe import Crops
 
 GLOBAL_VIEWS = 2
 DICE = 18

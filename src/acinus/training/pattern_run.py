@@ -41,7 +41,8 @@ class PatternRun(ScoredRun[P]):
     ) -> None:
         super().__init__(setup, manifest)
         self.network, self.classes, self._focus_slides = network, classes, focus_slides
-        self._fitted_on = Seen.in_samples(with_digests(slide.sample for slide in focus_slides))
+        self._focus_samples = with_digests(slide.sample for slide in focus_slides)
+        self._fitted_on = Seen.in_samples(self._focus_samples)
         if any(self._fitted_on.among(self.design.final.test)):
             raise LeakError("--focus-slides holds patients or slides of the test side.")
         if focus_slides and (not set(classes) <= {*CLASSES, STROMA} or network.mpp is None):
@@ -74,7 +75,7 @@ class PatternRun(ScoredRun[P]):
 
     def _judges(self, model: Model) -> list[Classifier]:
         """A focus slide that the run's own model learnt from goes to the fold's that did not."""
-        samples = with_digests(slide.sample for slide in self._focus_slides)
+        samples = self._focus_samples
         judges, temperature = [model.classifier] * len(samples), model.patterns.temperature
         for fold, split in self.design.folds.items():
             if any(held_out := Seen.in_samples(split.test).among(samples)):

@@ -2,20 +2,20 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 
 import cv2
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from acinus.datasets.images import Images
 from acinus.threads import CORES, THREADS
 from acinus.training.recipe import NetworkRecipe
+from acinus.training.step import Batch, Task
 from acinus.units import Floats, Ints, Rgb
 
 MAX_WORKERS = 12
@@ -44,7 +44,7 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
     def __getitem__(self, draws: Ints) -> list[Tensor]:
         return self._batch(draws, map(self._view, draws))
 
-    def draws(self, rng: Generator, batches: int) -> Ints:
+    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
         shape = batches, self._recipe.schedule.batch_size
         return np.stack([*self._choose(rng, shape), rng.integers(2**62, size=shape)], axis=2)
 
@@ -71,7 +71,7 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
                 yield from (self._batch(step, islice(views, len(step))) for step in burst)
 
     @abstractmethod
-    def _choose(self, rng: Generator, shape: tuple[int, int]) -> list[Ints]:
+    def _choose(self, rng: np.random.Generator, shape: tuple[int, int]) -> list[Ints]:
         """An epoch's samples as steps × batch, and whatever else a view needs to know."""
 
     @abstractmethod
@@ -86,6 +86,17 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
         """Targets, pixels and, under Macenko, stain matrices."""
         stains = [] if self._stains is None else [self._stains[self._owners(draws[:, 0])]]
         return list(map(torch.from_numpy, [*map(np.stack, zip(*views, strict=True)), *stains]))
+
+
+class PixelTask(Task):
+    def __init__(self, batches: PixelBatches) -> None:
+        self._batches, self.batches_per_epoch = batches, batches.per_epoch
+
+    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
+        return self._batches.draws(rng, batches)
+
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+        yield from self._batches.stream(draws, next(self.network.parameters()).device)
 
 
 def _one_thread(worker: int) -> None:

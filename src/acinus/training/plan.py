@@ -4,19 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acinus.datasets.splits import named_split
+from acinus.datasets.split_settings import named_split
 from acinus.errors import ModelError, UsageError
 from acinus.models.card import About
 from acinus.models.folder import Model
-from acinus.training.recipe import (
-    Fields,
-    NetworkRecipe,
-    PixelRecipe,
-    R,
-    checked,
-    overlaid,
-    read_recipe,
-)
+from acinus.training.recipe import Fields, NetworkRecipe, PixelRecipe, R
+from acinus.training.recipe_files import checked, overlaid, read_recipe
 
 if TYPE_CHECKING:
     from acinus.training.backbone_start import Start

@@ -11,7 +11,8 @@ from acinus.datasets.groups import groups_of
 from acinus.datasets.manifest import Manifest
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.seen import seen_and_met
-from acinus.datasets.splits import Design, design_splits, named_split
+from acinus.datasets.split_settings import named_split
+from acinus.datasets.splits import Design, design_splits
 from acinus.errors import LeakError, TableError, UsageError
 from acinus.evaluation.probing import ProbeName, Probes, probe_rows
 from acinus.evaluation.report.page import render_probes
@@ -22,7 +23,8 @@ from acinus.models.card import Card
 from acinus.models.folder import Model
 from acinus.progress import Progress, silent
 from acinus.records import read_versioned
-from acinus.training.recipe import TileRecipe, checked
+from acinus.training.recipe import TileRecipe
+from acinus.training.recipe_files import checked
 from acinus.training.setup import read_split, with_shared_sides
 from acinus.training.tile_data import prepare_tiles
 from acinus.wording import some

@@ -12,7 +12,7 @@ from acinus.datasets.images import Images
 from acinus.datasets.manifest import Sample
 from acinus.datasets.tiling import remembered_array
 from acinus.errors import ModelError, TrainingError
-from acinus.evaluation.predict import window_means
+from acinus.evaluation.windows import window_means
 from acinus.models.card import Card
 from acinus.models.embedder import Embedder
 from acinus.models.encoder_loading import entry_named

@@ -21,7 +21,6 @@ from acinus.training.run import Run
 from acinus.wording import count
 
 TEST_FOLDER, BEFORE_FOLDER = "test", "before"
-FITTED = "The temperature was fitted on these tiles, which flatters their calibration."
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,10 @@ class ScoredRun(Run[R]):
 
     def cautions(self, model: Model) -> Sequence[str]:
         """On the figures of the run's own models."""
+        return ()
+
+    def validation_cautions(self, model: Model) -> Sequence[str]:
+        """More of them, for the validation side."""
         return ()
 
     def finish(self, model: Model, out_of_fold: Scored | None) -> Model:
@@ -113,7 +116,7 @@ class ScoredRun(Run[R]):
             yield from map(record, self.controls(held_out))
         if final.validation:
             scored = self.score(model, final.validation)
-            own = [*own, FITTED] if model.card.patterns and model.patterns.temperature else own
+            own = [*own, *self.validation_cautions(model)]
             yield record(Control("Validation side", "" if held_out else ".", scored, None, own))
 
     def _record(self, about: About, found: Control) -> Measurement:

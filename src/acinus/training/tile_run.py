@@ -22,6 +22,7 @@ from acinus.training.setup import Setup
 from acinus.training.tile_data import TileData
 from acinus.training.tile_task import TileTask
 
+FITTED = "The temperature was fitted on these tiles, which flatters their calibration."
 LEAST_TEMPERATURE = 0.5
 """An easy validation side must not make a model much surer than it learnt to be."""
 
@@ -76,6 +77,9 @@ class TileRun(PatternRun[TileRecipe]):
     def controls(self, held_out: Sequence[Sample]) -> Iterator[Control]:
         if self.parent and self._data.scale.holds(self.parent.patterns.classes):
             yield from super().controls(held_out)
+
+    def validation_cautions(self, model: Model) -> list[str]:
+        return [FITTED] if model.patterns.temperature else []
 
     def cautions(self, model: Model) -> list[str]:
         return [

@@ -21,7 +21,8 @@ from acinus.files import replacing
 from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
 from acinus.threads import in_order
-from acinus.training.recipe import TileRecipe, checked, overlaid, read_recipe
+from acinus.training.recipe import TileRecipe
+from acinus.training.recipe_files import checked, overlaid, read_recipe
 from acinus.units import Mpp, Rgb
 
 IMAGE_FOLDER = "images"

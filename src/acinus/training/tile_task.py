@@ -1,8 +1,5 @@
 """What the shared loop needs to train a tile classifier."""
 
-from collections.abc import Generator, Iterator
-
-import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
@@ -14,15 +11,14 @@ from acinus.models.networks import PatternNetwork
 from acinus.models.torch_runner import live_classifier
 from acinus.training.backbone_start import Start
 from acinus.training.pattern_start import starting_network
+from acinus.training.pixel_batches import PixelTask
 from acinus.training.recipe import TileRecipe
-from acinus.training.step import Batch, Task
 from acinus.training.tile_batches import TileBatches
 from acinus.training.tile_data import TileData
 from acinus.training.validation import validation_figures
-from acinus.units import Ints
 
 
-class TileTask(Task):
+class TileTask(PixelTask):
     network: PatternNetwork
 
     def __init__(
@@ -35,14 +31,7 @@ class TileTask(Task):
     ) -> None:
         self.network = starting_network(data.images.network, data.classes, recipe, parent, start)
         self._data, self._recipe, self._validation = data, recipe, split.validation
-        self._batches = TileBatches(split.train, data.classes, data.images, recipe)
-        self.batches_per_epoch = self._batches.per_epoch
-
-    def draws(self, rng: np.random.Generator, batches: int) -> Ints:
-        return self._batches.draws(rng, batches)
-
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
-        yield from self._batches.stream(draws, self.network.mean.device)
+        super().__init__(TileBatches(split.train, data.classes, data.images, recipe))
 
     def loss(self, *batch: Tensor) -> Tensor:
         labels, *inputs = batch
