@@ -42,5 +42,5 @@ bench: .venv/.dev .bench/lazyslide/.installed
 	@touch $@
 
 .venv/.dev: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable '.[train,ray,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[train,ray,dicom,dev]'
 	@touch $@ .venv/.base

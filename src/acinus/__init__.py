@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from acinus.evaluation.predict import predict as predict
     from acinus.evaluation.probing import Probes as Probes
     from acinus.evaluation.result import Evaluation as Evaluation
+    from acinus.export.formats import write_export as write_export
     from acinus.export.outputs import write_outputs as write_outputs
     from acinus.models.build import build_model as build_model
     from acinus.models.folder import load_model as load_model
@@ -72,6 +73,7 @@ _HOMES = {
     "train_segmenter": "training.segmenter",
     "train_tiles": "training.tiles",
     "verify_audit": "workstation.store.trail",
+    "write_export": "export.formats",
     "write_outputs": "export.outputs",
     "write_phantom": "datasets.phantom.slides",
 }

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from acinus.errors import AcinusError, UsageError
-from acinus.extras import require_ray_extra
+from acinus.extras import require_extra
 
 CONNECT_S = 10
 
@@ -19,7 +19,7 @@ def connected(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    require_ray_extra()
+    require_extra("ray", "A cluster")
     head = None if address == "auto" else _host_and_port(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray

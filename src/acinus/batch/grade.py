@@ -22,14 +22,15 @@ from acinus.batch.crew import (
 )
 from acinus.batch.jobs import Job, plan_jobs
 from acinus.batch.receipt import finished_row, inputs_of, write_receipt
+from acinus.batch.summaries import clear_tables, write_cases, write_results
 from acinus.errors import SlideError, UsageError
-from acinus.export.names import ANALYSIS_FILE
-from acinus.export.results_table import RESULTS_FILE, result_row
+from acinus.export.names import ANALYSIS_FILE, EXPORT_FILES, formats_named
+from acinus.export.results_table import result_row
 from acinus.files import printable
-from acinus.models.folder import DEFAULT_MODEL, SHIPPED, Model, load_model
+from acinus.models.folder import DEFAULT_MODEL, Model, load_model
 from acinus.progress import Progress, silent
+from acinus.slides.discover import signature_of
 from acinus.slides.scale import stated_mpp
-from acinus.tables import check_replaceable, write_table
 from acinus.version import __version__
 
 Row: TypeAlias = dict[str, Any]
@@ -45,6 +46,12 @@ class Batch:
     reused: int
     masks: list[str]
     """Label masks that lay among the slides and were not graded."""
+    cases: list[Row]
+    """As in `cases.csv`."""
+    why_no_cases: str | None
+    """Where a table has case and specimen columns, and yet there is no `cases.csv`."""
+    unexported: dict[str, str]
+    """The graded slides that lack an export that was asked for, and why."""
 
     @property
     def failed(self) -> int:
@@ -68,6 +75,9 @@ class _Task:
     file: Path
     folder: Path
     inputs: list[Any] | None
+    graded: bool
+    """Then only exports are missing."""
+    exports: list[str]
 
 
 def grade(
@@ -77,6 +87,7 @@ def grade(
     *,
     mpp: float | None = None,
     stain: str | None = None,
+    exports: str | Iterable[str] = (),
     workers: int | None = None,
     ray: str | None = None,
     progress: Progress = silent,
@@ -86,46 +97,64 @@ def grade(
     model.check_grades_prostate()
     check_workers(workers)
     inputs = [slides] if isinstance(slides, str | os.PathLike) else slides
-    plan, results = plan_jobs(inputs, stated_mpp(mpp), stain), out / RESULTS_FILE
-    check_replaceable(results, ["path", "status", "gleason_score"], rb".*")
-    if results.exists() and any(map(results.samefile, plan.tables)):
-        raise UsageError(f"{results} is an input and would be overwritten: choose another --out.")
+    formats = formats_named(exports, patterns=bool(model.card.patterns))
+    plan = plan_jobs(inputs, stated_mpp(mpp), stain)
+    if "dicom" in formats and not any(map(_is_dicom, plan.jobs)):
+        raise UsageError("Only a DICOM slide can have a DICOM segmentation, and there is none.")
     for file in filter(Path.is_file, (out, *out.parents)):
         raise UsageError(f"{file} is a file, and --out must be a folder.")
     with connected(ray):
+        clear_tables(out, plan)
         out.mkdir(parents=True, exist_ok=True)
-        results.unlink(missing_ok=True)  # an unfinished batch must not show an earlier one's table
-        found, tasks = _earlier_rows(plan.jobs, model, out.absolute(), progress)
-        reused = len(found)
+        found, tasks = _earlier_rows(plan.jobs, model, formats, out.absolute(), progress)
+        reused, unexported = len(found), {}
 
         def done(slides: float) -> None:
-            progress("Grading", reused + slides, len(plan.jobs))
+            progress("Grading", len(plan.jobs) - len(tasks) + slides, len(plan.jobs))
 
         done(0)
         with closing(_outcomes(tasks, model, out, done, workers, ray)) as outcomes:
-            for index, row in outcomes:
-                if isinstance(row, SlideError):
-                    row = _record_failure(tasks[index], model, row)
-                found[tasks[index].job] = row
+            for index, answer in outcomes:
+                job = (task := tasks[index]).job
+                if not isinstance(answer, SlideError):
+                    found[job], causes = answer["row"], answer["unexported"]
+                elif task.graded:
+                    causes = [printable(str(answer))]
+                else:
+                    found[job], causes = _record_failure(task, model, answer), []
+                if causes:
+                    unexported[printable(job.given)] = " ".join(causes)
     rows = [
         found[job] | {"path": printable(job.given), "folder": job.folder_name} for job in plan.jobs
     ]
-    write_table(results, [*max(rows, key=len)], rows)
-    return Batch(out, rows, reused, plan.masks)
+    write_results(out, rows)
+    try:
+        cases, why_no_cases = write_cases(out, plan), None
+    except UsageError as error:
+        cases, why_no_cases = [], str(error)
+    return Batch(out, rows, reused, plan.masks, cases, why_no_cases, unexported)
+
+
+def _is_dicom(job: Job) -> bool:
+    return signature_of(job.slide.files[0]) == "dicom"
 
 
 def _earlier_rows(
-    jobs: Sequence[Job], model: Model, out: Path, progress: Progress
+    jobs: Sequence[Job], model: Model, formats: Sequence[str], out: Path, progress: Progress
 ) -> tuple[dict[Job, Row], list[_Task]]:
     """Those that still stand, and what is left to do."""
     rows, tasks = {}, []
     for done, job in enumerate(jobs):
         progress("Checking slides", done, len(jobs))
         folder, inputs = out / job.folder_name, inputs_of(job, model)
+        exports = [name for name in formats if name != "dicom" or _is_dicom(job)]
         if row := finished_row(folder, inputs):
             rows[job] = row
-        else:
-            tasks.append(_Task(job, job.slide.files[0].absolute(), folder, inputs))
+            # An export is whole or absent, and is removed with the analysis that it came from.
+            exports = [name for name in exports if not (folder / EXPORT_FILES[name]).exists()]
+        if exports or not row:
+            file = job.slide.files[0].absolute()
+            tasks.append(_Task(job, file, folder, inputs, bool(row), exports))
     return rows, tasks
 
 
@@ -137,10 +166,7 @@ def _outcomes(
     workers: int | None,
     ray: str | None,
 ) -> Outcomes[Row]:
-    # A node may have Acinus, and so the shipped models, in another place.
-    shipped = model.folder.parent == SHIPPED.resolve()
-    name = model.folder.name if shipped else str(model.folder)
-    do, large = partial(_grade_slide, name, model.runner, model.sha256), model.is_large
+    do, large = partial(_grade_slide, model.address, model.runner, model.sha256), model.is_large
     work = Work(do, "acinus.batch.worker", model.device if model.uses_torch else "cpu", large)
     if ray:
         return on_cluster(work, tasks, done, out, workers)
@@ -159,10 +185,12 @@ def _grade_slide(model: str, runner: str, sha256: str, task: _Task, seat: Seat, 
         "settings": {"mpp": task.job.mpp, "stain": task.job.stain},
         "model": (model, runner, seat.device, sha256),
         "folder": str(task.folder),
+        "graded": task.graded,
+        "exports": task.exports,
     }
-    row = seat.worker.ask(request, report)
-    write_receipt(task.folder, task.inputs, row)
-    return row
+    answer = seat.worker.ask(request, report)
+    write_receipt(task.folder, task.inputs, answer["row"])
+    return answer
 
 
 def _record_failure(task: _Task, model: Model, error: SlideError) -> Row:

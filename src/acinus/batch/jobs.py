@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from acinus import tables
+from acinus.batch.cases import names_cases
 from acinus.errors import UsageError
-from acinus.export.names import OVERLAY_FILE, REGIONS_FILE
+from acinus.export.names import ALL_FILES, REGIONS_FILE
 from acinus.files import printable
 from acinus.slides.discover import (
     SlideFiles,
@@ -18,6 +19,7 @@ from acinus.slides.discover import (
     slides_named,
     slides_under,
 )
+from acinus.tables import Row
 from acinus.units import Mpp
 
 
@@ -43,11 +45,14 @@ class Plan:
     masks: list[str] = field(default_factory=list)
     """Label masks that were passed over."""
     tables: list[Path] = field(default_factory=list)
+    filed: list[tuple[Row, Job]] = field(default_factory=list)
+    """The rows that name a case and a specimen, with each of their slides."""
 
 
 def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) -> Plan:
     """A table's `mpp` and `stain` cells come before the values given here."""
-    plan, named = Plan(), []
+    plan = Plan()
+    named: list[tuple[Path, Row | None, str, Mpp | None, str | None]] = []
     for given in map(str, inputs):
         path = Path(given)
         if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not signature_of(path):
@@ -57,19 +62,22 @@ def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) 
                     mpp if (own := row.number("mpp")) is None else Mpp(own),
                     row.text("stain") or stain,
                 )
-                named.append((row.file("path"), row.cells["path"], *settings))
+                named.append((row.file("path"), row, row.cells["path"], *settings))
         else:
-            named.append((path, given, mpp, stain))
+            named.append((path, None, given, mpp, stain))
 
     jobs: dict[frozenset[str], Job] = {}
-    for slide, entry in zip(slides_named(path for path, *_ in named), named, strict=True):
-        for job in _expanded(Job(entry[1], slide, *entry[2:])):
+    slides = slides_named(path for path, *_ in named)
+    for slide, (_, listed, given, own_mpp, own_stain) in zip(slides, named, strict=True):
+        for job in _expanded(Job(given, slide, own_mpp, own_stain)):
             if is_label_mask(job.slide.path):
                 plan.masks.append(job.given)
                 continue
             first = jobs.setdefault(frozenset(map(os.path.abspath, job.slide.files)), job)
             if (first.mpp, first.stain) != (job.mpp, job.stain):
                 raise UsageError(f"{job.given} is listed twice, with different mpp or stain.")
+            if listed and names_cases(listed):
+                plan.filed.append((listed, first))
     if not jobs:
         masks = ", only label masks" if plan.masks else ""
         raise UsageError(f"No slides were found{masks}.")
@@ -83,12 +91,12 @@ def _expanded(job: Job) -> Iterator[Job]:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         yield job
         return
-    for slide in slides_under(path, skip=_is_overlay):
+    for slide in slides_under(path, skip=_is_result):
         below = slide.path.relative_to(path)
         given = str(Path(job.given, below)) if below.parts else job.given
         yield replace(job, given=given, slide=slide)
 
 
-def _is_overlay(path: Path) -> bool:
+def _is_result(path: Path) -> bool:
     """Results may lie among the slides."""
-    return path.name == OVERLAY_FILE and path.with_name(REGIONS_FILE).exists()
+    return path.name in ALL_FILES and path.with_name(REGIONS_FILE).exists()

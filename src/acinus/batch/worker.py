@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from acinus.analysis.analyse import analyse
+from acinus.analysis.result import Analysis
 from acinus.batch.replies import answer_requests
-from acinus.errors import ModelError
+from acinus.errors import ModelError, SlideError
+from acinus.export.formats import write_export
+from acinus.export.names import ANALYSIS_FILE, EXPORT_FILES
 from acinus.export.outputs import write_outputs
 from acinus.export.results_table import result_row
 from acinus.files import printable
@@ -23,11 +27,21 @@ def _model(name: str, runner: RunnerName, device: str, sha256: str) -> Model:
 
 
 def grade_slide(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    model = _model(*request["model"])
-    analysis = analyse(request["file"], model, **request["settings"], progress=progress)
-    analysis = analysis.model_copy(update={"path": printable(request["path"])})
-    write_outputs(analysis, request["folder"])
-    return result_row(analysis)
+    """An export that cannot be made costs neither the grade nor the other exports."""
+    folder, unexported = Path(request["folder"]), []
+    if request["graded"]:
+        analysis = Analysis.load(folder / ANALYSIS_FILE)
+    else:
+        model = _model(*request["model"])
+        analysis = analyse(request["file"], model, **request["settings"], progress=progress)
+        analysis = analysis.model_copy(update={"path": printable(request["path"])})
+        write_outputs(analysis, folder)
+    for name in request["exports"]:
+        try:
+            write_export(analysis, name, folder / EXPORT_FILES[name], request["file"])
+        except SlideError as error:
+            unexported.append(printable(str(error)))
+    return {"row": result_row(analysis), "unexported": unexported}
 
 
 if __name__ == "__main__":

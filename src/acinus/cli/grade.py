@@ -20,6 +20,13 @@ def grade(
     stain: Annotated[
         str | None, typer.Option(help="The slides' stain. Only H&E is graded.")
     ] = None,
+    export: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FORMATS",
+            help="Also write any of imagescope, asap, ome-tiff and dicom, with commas between.",
+        ),
+    ] = None,
     runner: RunnerOption = "onnx",
     workers: WorkersOption = None,
     ray: RayOption = None,
@@ -33,7 +40,15 @@ def grade(
     loaded = load_model(model, runner)
     with progress_bar() as progress:
         batch = grade_slides(
-            slides, out, loaded, mpp=mpp, stain=stain, workers=workers, ray=ray, progress=progress
+            slides,
+            out,
+            loaded,
+            mpp=mpp,
+            stain=stain,
+            exports=export or (),
+            workers=workers,
+            ray=ray,
+            progress=progress,
         )
     print_results(batch, loaded)
-    raise typer.Exit(1 if batch.failed else 0)
+    raise typer.Exit(1 if batch.failed or batch.unexported else 0)

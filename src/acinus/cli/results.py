@@ -7,8 +7,7 @@ from rich.table import Column, Table
 
 from acinus.batch.grade import Batch
 from acinus.cli.terminal import console, plain
-from acinus.export.names import OVERLAY_FILE
-from acinus.export.results_table import RESULTS_FILE
+from acinus.export.names import CASES_FILE, OVERLAY_FILE, RESULTS_FILE
 from acinus.files import printable
 from acinus.models.folder import Model
 
@@ -31,9 +30,12 @@ def print_results(batch: Batch, model: Model) -> None:
     for number, row in numbered[:MAX_ROWS]:
         if row["message"]:
             out.print(f" {number}: {plain(row['message'])}")
+    for slide_name, cause in list(batch.unexported.items())[:MAX_ROWS]:
+        out.print(f" {plain(slide_name)}: {plain(cause)}")
     notes = {
         "more in the table's file": max(0, len(batch) - MAX_ROWS),
         "failed": batch.failed,
+        "lacking an export": len(batch.unexported),
         "reused from an earlier run": batch.reused,
         "passed over as label masks": len(batch.masks),
     }
@@ -43,6 +45,10 @@ def print_results(batch: Batch, model: Model) -> None:
     out.print(f"\n{len(batch)} slide{'s' * (len(batch) != 1)}{counts}.")
     out.print(f"Suggestions of the model {name}, for research only: a pathologist decides.")
     out.print(f"Table: {plain(printable(batch.out / RESULTS_FILE))}", soft_wrap=True)
+    if batch.cases:
+        out.print(f"Cases: {plain(printable(batch.out / CASES_FILE))}", soft_wrap=True)
+    if batch.why_no_cases:
+        out.print(f"No {CASES_FILE} was written. {plain(batch.why_no_cases)}", soft_wrap=True)
     drawn = [row["folder"] for row in batch.rows if row["status"] != "failed"]
     for folder in drawn if len(drawn) <= MAX_OVERLAYS else ["*"]:
         out.print(f"Overlay: {plain(printable(batch.out / folder / OVERLAY_FILE))}", soft_wrap=True)

@@ -45,7 +45,7 @@ class Specimen:
     def score(self) -> Score | None:
         """A higher pattern counts even if it shows only on a level that is not the counted one."""
         counted = [section for core in self.cores or [] for section in core]
-        return worst_score([_pooled_score(counted), _pooled_score(self.sections)])
+        return worst_score([pooled_score(counted), pooled_score(self.sections)])
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def summarise_case(specimens: Sequence[Specimen]) -> CaseSummary:
     counted = [section for core in cores for section in core]
     tumour_mm, tissue_mm = _tumour_then_length(counted)
     positive = sum(any(section.tumour_mm for section in core) for core in cores)
-    totals = CaseTotals(positive, len(cores), tumour_mm, tissue_mm, _pooled_score(counted))
+    totals = CaseTotals(positive, len(cores), tumour_mm, tissue_mm, pooled_score(counted))
     return CaseSummary(highest, totals)
 
 
@@ -91,7 +91,7 @@ def _tumour_then_length(sections: Sequence[Section]) -> tuple[float, float]:
     return sum(s.tumour_mm for s in sections), sum(s.length_mm for s in sections)
 
 
-def _pooled_score(sections: Iterable[Section]) -> Score | None:
+def pooled_score(sections: Iterable[Section]) -> Score | None:
     amounts = [section.pattern_mm for section in sections]
     grade = grade_tumour({p: sum(mm.get(p, 0) for mm in amounts) for p in PATTERNS})
     return grade.score if grade else None

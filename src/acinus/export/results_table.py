@@ -4,8 +4,6 @@ from typing import Any
 
 from acinus.analysis.result import Analysis
 
-RESULTS_FILE = "results.csv"
-
 
 def result_row(analysis: Analysis) -> dict[str, Any]:
     tumour, graded = analysis.tumour, analysis.tumour_mm is not None

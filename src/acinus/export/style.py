@@ -9,6 +9,10 @@ class Style:
     colour: tuple[int, int, int]
 
     @property
+    def hex(self) -> str:
+        return f"#{bytes(self.colour).hex()}"
+
+    @property
     def short_name(self) -> str:
         return self.name.split(":")[0].split(", ")[-1].capitalize()
 

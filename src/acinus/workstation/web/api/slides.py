@@ -1,5 +1,7 @@
 """A slide's pixels, overlays, details and analysis."""
 
+import re
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
@@ -7,13 +9,14 @@ from fastapi import APIRouter, Path, Response
 from sqlalchemy import bindparam, select
 
 from acinus.errors import SlideError
+from acinus.export.names import EXPORT_FILES, Format
 from acinus.workstation.cases import filing, queueing, regions
 from acinus.workstation.cases.blinding import is_withheld, note_sightings
 from acinus.workstation.cases.state import find_slide
-from acinus.workstation.refusals import ForbiddenError, NotFoundError
-from acinus.workstation.store import audit
+from acinus.workstation.refusals import NotFoundError
 from acinus.workstation.store.schema import Slide, Specimen
-from acinus.workstation.viewer.layers import Overlays, analysis_of, overlays_of
+from acinus.workstation.viewer.exports import export_analysis
+from acinus.workstation.viewer.layers import Overlays, overlays_of
 from acinus.workstation.viewer.pixels import jpeg_in
 from acinus.workstation.web.api.changing import Changed, change
 from acinus.workstation.web.site import Caller, Identify, Key, Site, TheSite, TheStation
@@ -25,6 +28,13 @@ _FILE = (
     .join(Specimen)
     .where(Slide.id == bindparam("id"), ~Slide.removed)
 )
+_MEDIA_TYPES = {
+    "qupath": "application/geo+json",
+    "imagescope": "application/xml",
+    "asap": "application/xml",
+    "ome-tiff": "image/tiff",
+    "dicom": "application/dicom",
+}
 
 
 class Jpeg(Response):
@@ -83,15 +93,15 @@ def overlays(station: TheStation, me: Caller, id: Key) -> Overlays:
 
 @router.get("/slides/{id}/analysis")
 def analysis(station: TheStation, me: Caller, id: Key) -> Response:
-    with station.writing() as db:
-        specimen = (slide := find_slide(db, id)).specimen
-        if is_withheld(db, me, specimen):
-            raise ForbiddenError("Second-read mode withholds this until you have committed a read.")
-        if (found := analysis_of(slide)) is None:
-            raise NotFoundError("The slide has no analysis.")
-        audit.record(db, me.username, "analysis.exported", f"slide {id}", specimen.case_id)
-    note_sightings(station, me, specimens=[specimen.id])
-    return Response(found.model_dump_json(), media_type="application/json")
+    return Response(export_analysis(station, me, id)[1], media_type="application/json")
+
+
+@router.get("/slides/{id}/exports/{format}")
+def export(station: TheStation, me: Caller, id: Key, format: Format) -> Response:
+    slide, data = export_analysis(station, me, id, format)
+    stem = re.sub(r"[^A-Za-z0-9-]+", "_", PurePath(slide).stem).strip("_-")[:80] or f"slide-{id}"
+    headers = {"content-disposition": f'attachment; filename="{stem}.{EXPORT_FILES[format]}"'}
+    return Response(data, 200, headers, _MEDIA_TYPES[format])
 
 
 @router.post("/slides/{id}/analysis")
