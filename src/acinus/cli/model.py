@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 app = typer.Typer(help="Join and inspect models.", no_args_is_help=True)
-ModelArgument = Annotated[str, typer.Argument(help="A shipped model's name, or a folder.")]
+ModelArgument = Annotated[
+    str, typer.Argument(help="A shipped model's name, a folder, or a Hugging Face id.")
+]
 PartOption = Annotated[str | None, typer.Option(help="The model to take this part from.")]
 
 
@@ -50,15 +52,18 @@ def build(
 
 @app.command()
 def fetch(model: ModelArgument) -> None:
-    """Download the encoders that a model needs from huggingface.co. Grading never does."""
+    """Download the newest version of a Hugging Face model, and the encoders that a model needs."""
     from acinus.cli.terminal import plain
     from acinus.extras import require_train_extra
     from acinus.models.folder import load_model
     from acinus.models.hub import locate
+    from acinus.models.published import is_hub_id, published_folder
 
-    encoders = [own.encoder for own in load_model(model).card.embeddings if not own.encoder.file]
+    if published := is_hub_id(model):
+        typer.echo(plain(f"{model} is in {published_folder(model, update=True)}."))
+    encoders = load_model(model).hub_encoders
     for encoder in encoders:
         require_train_extra(f"The encoder {encoder.name}")
         typer.echo(plain(f"{encoder.name} is in {locate(encoder, download=True)}."))
-    if not encoders:
+    if not (encoders or published):
         typer.echo("The model has no encoder to download.")

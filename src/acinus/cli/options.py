@@ -8,7 +8,9 @@ import typer
 
 from acinus.errors import UsageError
 
-ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
+ModelOption = Annotated[
+    str, typer.Option(help="A shipped model's name, a model folder, or a Hugging Face id.")
+]
 RunnerOption = Annotated[
     Literal["onnx", "torch"],
     typer.Option(help="torch needs the train extra, and uses any GPUs."),

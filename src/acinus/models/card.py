@@ -1,16 +1,20 @@
 """`model.json`: what a model is, how to run it, what it learnt from and how well it does."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import model_validator
 
+from acinus.errors import ModelError
 from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart
 from acinus.models.familiarity import Spread
 from acinus.models.features import UNSTATED, Embedding, Encoder
 from acinus.models.grader import GraderPart
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
-from acinus.records import Record
+from acinus.records import Record, read_versioned
 
+CARD_FILE = "model.json"
+MAX_CARD_BYTES = 256 * 2**20
 PARTS = ("patterns", "grader", "cribriform")
 DIGEST_CHARS = 12
 OF_ENCODER = "The encoder "
@@ -157,3 +161,9 @@ class Card(Record):
     def settings_of(self, part: str) -> dict[str, Any]:
         settings = self.training.settings if self.training else {}
         return settings.get(part, {}) if self.training and self.training.built else settings
+
+
+def read_card(path: Path) -> Card:
+    if path.stat().st_size > MAX_CARD_BYTES:
+        raise ModelError(f"{path} is over the limit of {MAX_CARD_BYTES // 2**20} MB.")
+    return read_versioned(path, Card, ModelError)

@@ -11,7 +11,8 @@ from acinus.clinical.patterns import CLASSES, STROMA
 from acinus.errors import ModelError, UsageError
 from acinus.extras import require_train_extra
 from acinus.files import replacing, sha256_of, write_text
-from acinus.models.card import Card
+from acinus.models.card import CARD_FILE as CARD_FILE
+from acinus.models.card import Card, read_card
 from acinus.models.classifier import Classifier
 from acinus.models.cribriform import CRIBRIFORM_FILE
 from acinus.models.embedder import Embedder
@@ -19,10 +20,9 @@ from acinus.models.features import Embedding, Encoder, ForeignFeatures
 from acinus.models.grader import Grader
 from acinus.models.hub import locate
 from acinus.models.patterns_part import PATTERNS_FILE, PatternsPart
+from acinus.models.published import is_hub_id, published_folder
 from acinus.models.runner import Ready, Runner, RunnerName
-from acinus.records import read_versioned
 
-CARD_FILE = "model.json"
 HISTORY_FILE = "history.csv"
 SHIPPED = Path(__file__).with_name("shipped")
 DEFAULT_MODEL = "starter"
@@ -40,6 +40,11 @@ class Model:
     """For whatever PyTorch runs."""
     unsaved: Mapping[str, bytes] = field(default_factory=dict, repr=False, compare=False)
     """The weights of a model that is not in its folder yet."""
+
+    @property
+    def address(self) -> str:
+        """What `load_model` takes. Another process may have the shipped models in another place."""
+        return self.folder.name if self.folder.parent == SHIPPED.resolve() else str(self.folder)
 
     @property
     def patterns(self) -> PatternsPart:
@@ -167,7 +172,10 @@ def is_model(name: str | Path | Model) -> bool:
 
 
 def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "onnx") -> Model:
-    """Open a shipped model by name, or a model folder. `./starter` names a folder."""
+    """Open a shipped model by name, a model folder, or a Hugging Face id such as `owner/name`.
+
+    A `Path` is always a folder, as is `./starter`.
+    """
     if isinstance(model, Model):
         return model
     if runner not in ("onnx", "torch"):
@@ -176,12 +184,14 @@ def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "
         require_train_extra("The torch runner")
     shipped = shipped_names()
     folder = SHIPPED / model if model in shipped else Path(model)
+    if is_hub_id(model):
+        folder = published_folder(str(model))
     if not (folder / CARD_FILE).is_file():
         raise ModelError(
             f"{model} is neither a shipped model ({', '.join(shipped)}) "
             f"nor a folder with a {CARD_FILE}."
         )
-    card = read_versioned(folder / CARD_FILE, Card, ModelError)
+    card = read_card(folder / CARD_FILE)
     for file, sha256 in card.files.items():
         if not ((folder / file).is_file() and sha256_of(folder / file) == sha256):
             raise ModelError(

@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from acinus.errors import ModelError
 from acinus.files import sha256_of
@@ -79,13 +80,21 @@ def trusts_code() -> bool:
     return os.environ.get(TRUST_VARIABLE) == "1"
 
 
-def _snapshot(entry: EncoderEntry, *, local: bool) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import snapshot_download
+def hub_client() -> Any:
+    """With its telemetry off, even if the user's program imported it first.
 
+    Otherwise a look into the cache also makes a request.
+    """
+    import huggingface_hub.constants
+
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    return huggingface_hub
+
+
+def _snapshot(entry: EncoderEntry, *, local: bool) -> Path:
     for kind in _WEIGHTS:
         place = Path(
-            snapshot_download(
+            hub_client().snapshot_download(
                 str(entry.hub_id),
                 revision=entry.revision,
                 allow_patterns=[*_SMALL_FILES * (not local), *kind],

@@ -15,6 +15,7 @@ from acinus.threads import CORES
 
 SLICE_PIXELS = 2**16
 MOST_SLICES = 64
+_OTHER_FILES = "session.model_external_initializers_file_folder_path"
 
 
 def onnx_runner(weights: bytes, *, frugal: bool = False, threads: int = CORES) -> Runner:
@@ -27,6 +28,9 @@ def onnx_runner(weights: bytes, *, frugal: bool = False, threads: int = CORES) -
     options.enable_cpu_mem_arena = options.enable_mem_pattern = not frugal
     # Idle threads that spin would take the cores from the threads that decode the slide.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A graph can name any file under this folder as its weights, and give them back as results.
+    # By default that is the working folder; under a file there is nothing.
+    options.add_session_config_entry(_OTHER_FILES, __file__)
     try:
         session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base class
