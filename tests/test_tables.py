@@ -1,12 +1,14 @@
+from zipfile import ZipFile
+
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_sets import workbook
 from made_slides import read_csv
 
-from acinus import tables
 from acinus.errors import TableError
-from acinus.tables import read_table, write_table
+from acinus.tables import limits, read_table, workbooks, write_table
 
 CLEAN = "path,mpp,patient\r\nbiopsía.svs,0.486,00123\r\nb.svs,,1E5\r\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace("0.486", "0,486")
@@ -64,6 +66,7 @@ def test_any_name_in_utf8_comes_back(tmp_path_factory, name):
         (b"path,mpp\na,20x\n", "row 2: mpp is '20x'"),
         (b"path,mpp\na,nan\n", "not a number"),
         (b"path,mpp\n,1\n", "row 2: path is empty"),
+        (b"path\na\0b\n", "row 2: .* no file can be called"),
         (b'path,mpp\n"a,1\nb,2\n', "not a valid table"),
         (bytes(range(256)), "no 'path' column"),
     ],
@@ -75,7 +78,7 @@ def test_a_wrong_table_names_its_fault(tmp_path, content, message):
 
 
 def test_a_table_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_BYTES", 10)
     (tmp_path / "t.csv").write_text(CLEAN)
     with pytest.raises(TableError, match="over the limit"):
         read_table(tmp_path / "t.csv")
@@ -88,3 +91,40 @@ def test_written_text_never_becomes_a_formula(tmp_path):
     assert (row["message"], row["n"], row["ok"]) == ("'@SUM(1)", "-1.5", "true")
     assert row["path"].startswith(".")
     assert read_table(tmp_path / "t.csv")[0].file("path") == tmp_path / "=cmd().svs"
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("path" + "\n" * 3_000_001, "3,000,000 rows"),
+        ("path," + ",".join(map(str, range(9999))) + "\na" * 7000, "70,000,000 cells"),
+        ("path,mpp\na," + "1" * 131_000 + "x", "not a number"),
+    ],
+    ids=["rows", "cells", "digits"],
+)
+def test_a_small_file_cannot_stand_for_endless_work(tmp_path, text, limit):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(TableError, match=limit):
+        values(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("start", "rows", "message"),
+    [
+        ("", '<row r="2000000000"/>', "save it as CSV"),
+        ("", '<row><c r="ZZZ3"/></row>', "save it as CSV"),
+        ("", "<x/>" * 2000, "save it as CSV"),
+        ('<!DOCTYPE a [<!ENTITY a "b">]>', "", "XML entities"),
+    ],
+    ids=["far row", "far column", "elements", "entities"],
+)
+def test_nor_can_a_workbook(tmp_path, monkeypatch, start, rows, message):
+    monkeypatch.setattr(workbooks, "MAX_ELEMENTS", 2000)
+    workbook(tmp_path / "clean.xlsx", [{"path": "a"}])
+    assert len(read_table(tmp_path / "clean.xlsx")) == 1
+    with ZipFile(tmp_path / "clean.xlsx") as old, ZipFile(tmp_path / "t.xlsx", "w") as new:
+        for name in old.namelist():
+            text = old.read(name).decode().replace("</sheetData>", f"{rows}</sheetData>")
+            new.writestr(name, start * name.endswith("sheet1.xml") + text)
+    with pytest.raises(TableError, match=message):
+        read_table(tmp_path / "t.xlsx")
