@@ -158,3 +158,22 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr(outlines, "MAX_BYTES", 10)
     with pytest.raises(AnnotationError, match="over the limit"):
         read_annotations(imagescope(tmp_path / "a.xml", {}))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('<!DOCTYPE a [<!ENTITY a "b">]><Annotations/>', "XML entities"),
+        ("<Annotations>" + "<Annotation>" * 21 + "</Annotation>" * 21 + "</Annotations>", "nested"),
+        ("[" * 100_000, "recursion"),
+        (
+            json.dumps(feature("G3", [(n * n * 7919 % 5003, n**3 % 4999) for n in range(5000)])),
+            "crosses itself over 20,000 times",
+        ),
+    ],
+    ids=["entities", "deep XML", "deep JSON", "scribble"],
+)
+def test_a_small_file_cannot_stand_for_endless_work(tmp_path, text, message):
+    (tmp_path / "a.xml").write_text(text)
+    with pytest.raises(AnnotationError, match=message):
+        read_annotations(tmp_path / "a.xml")

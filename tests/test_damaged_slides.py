@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import simplejpeg
 import tifffile
-from made_slides import damage_tile, write_scn, write_svs, write_tiff
+from made_slides import damage_tile, write_ome, write_scn, write_svs, write_tiff
 from PIL import Image
 
 from acinus import analyse, open_slide
 from acinus.errors import SlideError, UnreadableError
+from acinus.slides.masks import read_mask
 
 
 def codes(analysis):
@@ -88,7 +89,7 @@ def test_a_file_cut_short_is_named(tmp_path, cancer_pixels, share, suffix):
         analyse(path, "phantom", mpp=1)
 
 
-@pytest.mark.filterwarnings("ignore:Metadata Warning")
+@pytest.mark.filterwarnings("ignore:::PIL.TiffImagePlugin")
 def test_random_damage_to_a_header_gives_a_result_or_a_named_error(tmp_path, cancer_pixels):
     path = write_tiff(tmp_path / "a.tiff", cancer_pixels[900:1412, 1500:2012], factors=(1, 2))
     clean, rng, outcomes = path.read_bytes(), np.random.default_rng(0), set()
@@ -154,3 +155,44 @@ def test_a_resection_sized_slide_takes_bounded_memory(tmp_path, cancer_pixels):
     tracemalloc.stop()
     assert (found.gleason_score, found.tissue_mm) == ("3+4", pytest.approx(3, rel=0.03))
     assert peak < 600e6
+
+
+@pytest.mark.parametrize(
+    ("tag", "value", "message"),
+    [("ImageWidth", 3_000_000, "in one piece"), ("SamplesPerPixel", 60_000, "values a pixel")],
+)
+def test_strips_that_would_fill_the_memory_are_refused(tmp_path, tag, value, message):
+    options = {"tile": None, "compression": "zlib", "rowsperstrip": 1}
+    path = write_tiff(tmp_path / "a.tiff", np.zeros((256, 8, 3), np.uint8), **options)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags[tag].overwrite(value, dtype="I")
+    with pytest.raises(SlideError, match=message):
+        open_slide(path, mpp=0.05)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('SizeT="1"', 'SizeT="1000000000"', "3,000,000,000 scans or planes"),
+        ('PlaneCount="1"', 'PlaneCount="1000000000"', "1,000,000,000 scans or planes"),
+        ("<OME ", '<!DOCTYPE a [<!ENTITY a "b">]><OME ', "XML entities"),
+        ('Count="1"/>', 'Count="1"><UUID FileName="b.tiff">b</UUID></TiffData>', "several files"),
+    ],
+)
+def test_an_ome_header_is_checked_before_it_is_followed(tmp_path, old, new, message):
+    path = write_ome(tmp_path / "a.tiff", np.zeros((16, 16, 3), np.uint8))
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace(old, new).encode())
+    with pytest.raises(SlideError, match=message):
+        open_slide(path)
+
+
+def test_a_masks_omitted_tiles_are_unmarked_and_jpeg_is_refused_in_a_tiff_too(tmp_path):
+    tile, path = np.full((16, 16), 4, np.uint8), tmp_path / "mask.tiff"
+    options = {"dtype": np.uint8, "compression": "zlib"}
+    tifffile.imwrite(path, iter([tile, None]), shape=(16, 32), tile=(16, 16), **options)
+    assert np.array_equal(read_mask(path, 32)[0], np.hstack([tile, 0 * tile]))
+    with pytest.raises(SlideError, match="JPEG blurs"):
+        read_mask(write_tiff(path, tile), 16)
+    tifffile.imwrite(path, iter([b""] * 99), shape=(99 * 4096, 4096), tile=(4096, 4096), **options)
+    with pytest.raises(SlideError, match="too large"):
+        read_mask(path, 4096)

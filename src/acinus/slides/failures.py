@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from acinus.errors import SlideError
+from acinus.records import explain
 
 
 @contextmanager
@@ -17,5 +18,14 @@ def named_failures(noun: str) -> Iterator[None]:
         raise SlideError("The file does not exist.") from error
     except PermissionError as error:
         raise SlideError("There is no permission to read the file.") from error
+    except MemoryError as error:
+        raise SlideError(f"There is not enough memory to read the {noun}.") from error
     except Exception as error:  # damage can make them raise anything
-        raise SlideError(f"The {noun} is damaged or cut short ({error}).") from error
+        raise SlideError(f"The {noun} is damaged or cut short ({cause_of(error)}).") from error
+
+
+def cause_of(error: Exception) -> str:
+    """In one line."""
+    if type(error) is KeyError and " " not in str(error):
+        return f"{error} was not expected, or is missing"
+    return " ".join(explain(error).split()) or type(error).__name__

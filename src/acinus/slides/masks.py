@@ -1,6 +1,5 @@
 """Label masks: images that hold a whole number, or a colour, for each pixel."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,13 @@ from PIL import Image
 from acinus.errors import SlideError
 from acinus.slides.discover import signature_of
 from acinus.slides.failures import named_failures
-from acinus.slides.formats import open_source
-from acinus.slides.plain_image import opened_image, refuse_if_too_large_to_decode
+from acinus.slides.plain_image import opened_image, refuse_if_too_large_to_decode, verified_image
+from acinus.slides.slide import MAX_PIXELS
+from acinus.slides.tiff_source import TiffSource, is_direct
 from acinus.units import Bytes
 
 MAX_VALUES = 256
+MAX_KEPT_PIXELS = 2**29
 _COLOURS = ("black", "blue", "green", "cyan", "red", "magenta", "yellow", "white")
 Names = dict[int, list[str]]
 
@@ -28,16 +29,15 @@ def read_mask(path: Path, width: int) -> tuple[Bytes, Names]:
     A mask of grey or of red alone holds numbers. In any other, a colour goes by its name or code.
     """
     if is_lossy(path):
-        raise SlideError("JPEG blurs a mask's values into others: use a PNG or TIFF mask.")
+        raise SlideError("JPEG blurs a mask's values into others: use PNG or a lossless TIFF.")
     if signature_of(path) == "tiff":
         with named_failures("mask"), tifffile.TiffFile(path) as tiff:
             page = tiff.pages.first
             if page.dtype not in (np.uint8, bool):
                 return _numbers(_deep_tiff(tiff, width))
-            tiled = page.dtype == np.uint8 and page.colormap is None and not page.extrasamples
-        if tiled:
-            return _of_pixels(_thinned_tiff(path, width))
-    with opened_image(path) as image:
+            if is_direct(page) and not page.extrasamples:
+                return _of_pixels(_thinned_tiff(TiffSource(tiff, blank=0), width))
+    with verified_image(path) as image:
         step = max(1, image.width // width)
         size = image.width // step, max(1, image.height // step)
         small = image.resize(size, Image.Resampling.NEAREST)
@@ -57,7 +57,8 @@ def read_mask(path: Path, width: int) -> tuple[Bytes, Names]:
 
 def is_lossy(path: Path) -> bool:
     if signature_of(path) == "tiff":
-        return False
+        with named_failures("mask"), tifffile.TiffFile(path) as tiff:
+            return tiff.pages.first.compression == tifffile.COMPRESSION.JPEG
     with opened_image(path) as image:
         return image.format == "JPEG"
 
@@ -109,19 +110,20 @@ def _deep_tiff(tiff: tifffile.TiffFile, width: int) -> NDArray[Any]:
     return page.asarray()[::step, ::step]
 
 
-def _thinned_tiff(path: Path, width: int) -> Bytes:
+def _thinned_tiff(source: TiffSource, width: int) -> Bytes:
     """One stored tile at a time. Values are never averaged."""
-    with closing(open_source(path)) as source, named_failures("mask"):
-        index = max((i for i, lv in enumerate(source.levels) if lv.width >= width), default=0)
-        level = source.levels[index]
-        step = max(1, level.width // width)
+    index = max((i for i, lv in enumerate(source.levels) if lv.width >= width), default=0)
+    level = source.levels[index]
+    step = max(1, level.width // width)
+    if level.width * level.height > min(MAX_PIXELS, MAX_KEPT_PIXELS * step**2):
+        raise SlideError(f"The mask claims {level.width:,} × {level.height:,} px: it is too large.")
 
-        def thinned(left: int, top: int) -> Bytes:
-            tile = source.decode(index, left // level.tile_width, top // level.tile_height, 1)
-            rows = slice(-top % step, min(level.tile_height, level.height - top), step)
-            columns = slice(-left % step, min(level.tile_width, level.width - left), step)
-            return tile[rows, columns].copy()
+    def thinned(left: int, top: int) -> Bytes:
+        tile = source.decode(index, left // level.tile_width, top // level.tile_height, 1)
+        rows = slice(-top % step, min(level.tile_height, level.height - top), step)
+        columns = slice(-left % step, min(level.tile_width, level.width - left), step)
+        return tile[rows, columns].copy()
 
-        lefts = range(0, level.width, level.tile_width)
-        tops = range(0, level.height, level.tile_height)
-        return np.vstack([np.hstack([thinned(left, top) for left in lefts]) for top in tops])
+    lefts = range(0, level.width, level.tile_width)
+    tops = range(0, level.height, level.tile_height)
+    return np.vstack([np.hstack([thinned(left, top) for left in lefts]) for top in tops])

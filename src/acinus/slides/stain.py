@@ -21,7 +21,7 @@ the part that no mixture of haematoxylin and DAB explains. Real H&E has 0.15 to 
 _NEITHER_DAB_NOR_HAEMATOXYLIN = np.cross([0.27, 0.57, 0.78], [0.65, 0.70, 0.29])
 MIN_JUDGED_MM2 = 0.02
 _HE_NAME = re.compile(
-    r"h([aä]?e?matox[iy]lin\w?)?\W*(and|und)?\W*(es?|[eé]osine?)\b", re.IGNORECASE
+    r"h([aä]?e?matox[iy]lin\w?)?\W*+(and|und)?\W*+(es?|[eé]osine?)\b", re.IGNORECASE
 )
 
 

@@ -1,5 +1,6 @@
 """Which pages of a TIFF are the slide, and what pixel size it records."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -8,12 +9,14 @@ from xml.etree import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPage
 
 from acinus.errors import SlideError
+from acinus.slides.xml_text import parse_xml
 
 Planes: TypeAlias = Sequence[Any]
 """The pages of one level: one, or one for each of red, green and blue."""
 PixelSize: TypeAlias = tuple[float, float] | None
 
 MAX_PAGES = 1000
+_SEVERAL_FILES = "The OME-TIFF is spread over several files: export it as one."
 _SIDE_IMAGE = re.compile(r"\b(label|macro|overview)\b", re.IGNORECASE)
 _UM_PER = {"µm": 1.0, "μm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "nm": 1e-3}
 _UM_PER |= {"mm": 1e3, "cm": 1e4, "m": 1e6, "in": 25_400.0}
@@ -61,14 +64,23 @@ def _is_level_of(base: TiffPage, page: TiffPage) -> bool:
 
 
 def _ome_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
-    images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
+    root = parse_xml(tiff.ome_metadata or "")
+    images = root.findall("{*}Image/{*}Pixels")
+    # Before tifffile makes its series, for which it opens the named files and lists every plane.
+    files = {root.get("UUID"), *(uuid.text for uuid in root.iterfind(".//{*}TiffData/{*}UUID"))}
+    if len(files - {None}) > 1:
+        raise SlideError(_SEVERAL_FILES)
+    planes = sum(math.prod(int(image.get(f"Size{axis}", 1)) for axis in "ZCT") for image in images)
+    counts = [data.get(name, 0) for data in root.iter() for name in ("PlaneCount", "NumPlanes")]
+    if (planes := max(planes, sum(map(int, counts)))) > MAX_PAGES:
+        _refuse_several(planes)
     scans = [(series, _ome_mpp(image)) for series, image in zip(tiff.series, images, strict=False)]
     main, mpp = max(scans, key=lambda scan: scan[0].keyframe.size)
     _refuse_several(
         sum(size == mpp if mpp else 2 * other.size >= main.size for other, size in scans)
     )
     if main.is_multifile:
-        raise SlideError("The OME-TIFF is spread over several files: export it as one.")
+        raise SlideError(_SEVERAL_FILES)
     if main.keyframe.samplesperpixel >= 3:
         _refuse_several(len(main))
     planes = 3 if main.sizes.get("channel") == len(main) == 3 else 1
@@ -79,7 +91,7 @@ def _ome_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
 def _refuse_several(scans: int) -> None:
     """Grading only the first would leave tissue out in silence."""
     if scans > 1:
-        raise SlideError(f"The file holds {scans} scans or planes: export each as its own file.")
+        raise SlideError(f"The file holds {scans:,} scans or planes: export each as its own file.")
 
 
 def _ome_mpp(pixels: ElementTree.Element) -> PixelSize:

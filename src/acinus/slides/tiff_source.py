@@ -21,6 +21,7 @@ from acinus.units import Floats, Rgb
 # What tifffile would log about a damaged file reaches the user as one named error instead.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
+MAX_SAMPLES = 100
 _ALPHAS = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}
 
 
@@ -35,12 +36,13 @@ def is_direct(page: TiffPage) -> bool:
 class TiffSource:
     origin = (0, 0)
 
-    def __init__(self, tiff: TiffFile) -> None:
+    def __init__(self, tiff: TiffFile, blank: int = GLASS) -> None:
+        """`blank` is the value of tiles that the file omits."""
         self._tiff = tiff
         self.format = "aperio" if tiff.is_svs else "ome-tiff" if tiff.is_ome else "tiff"
         layout, self.mpp = read_layout(tiff)
         lock = threading.Lock()
-        self._stored = [_StoredLevel(tiff, lock, planes, layout[0][0]) for planes in layout]
+        self._stored = [_StoredLevel(tiff, lock, planes, layout[0][0], blank) for planes in layout]
         self.levels: Sequence[Level] = [stored.level for stored in self._stored]
         self._coarser_tile = lru_cache(16)(lambda x, y: self._stored[1].decode(x, y, 1))
 
@@ -83,15 +85,20 @@ class TiffSource:
 
 
 class _StoredLevel:
-    def __init__(self, tiff: TiffFile, lock: threading.Lock, planes: Planes, base: Any) -> None:
-        self._file, self._lock = tiff.filehandle, lock
+    def __init__(
+        self, tiff: TiffFile, lock: threading.Lock, planes: Planes, base: Any, blank: int
+    ) -> None:
+        self._file, self._lock, self._blank = tiff.filehandle, lock, blank
         self._page = page = planes[0].keyframe
         if not is_direct(page):
             raise SlideError("The file's kind of pixels cannot be read: export it as 8-bit RGB.")
         width, height = page.imagewidth, page.imagelength
         strip = width, min(page.rowsperstrip, height)
         self._segment = (page.tilewidth, page.tilelength) if page.is_tiled else strip
-        refuse_if_too_large_to_decode(*self._segment)
+        self._strips = 1 if page.is_tiled else -(-MIN_TILE_PX // self._segment[1])
+        refuse_if_too_large_to_decode(self._segment[0], self._segment[1] * self._strips)
+        if page.samplesperpixel > MAX_SAMPLES:
+            raise SlideError(f"The header claims {page.samplesperpixel:,} values a pixel.")
         self._across, self._down = -(-width // self._segment[0]), -(-height // self._segment[1])
 
         separate = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
@@ -113,7 +120,6 @@ class _StoredLevel:
             ycbcr = page.photometric == PHOTOMETRIC.YCBCR
             self.jpeg_header = jpeg.stream_header(page.jpegtables, ycbcr=ycbcr)
         self.is_rgb_jpeg_2000 = page.compression == COMPRESSION.APERIO_JP2000_RGB
-        self._strips = 1 if page.is_tiled else -(-MIN_TILE_PX // self._segment[1])
         reducible = self.jpeg_header and page.is_tiled and not any(s % 8 for s in self._segment)
         self.level = Level(
             width,
@@ -143,7 +149,7 @@ class _StoredLevel:
     def _decode_segment(self, column: int, row: int, reduction: int) -> Rgb:
         if not self._lengths[:, row, column].any():  # never scanned
             width, height = (side // reduction for side in self._segment)
-            return np.full((height, width, 3), GLASS, np.uint8)
+            return np.full((height, width, 3), self._blank, np.uint8)
         if self.jpeg_header:
             data = self._bytes(0, row, column)
             return jpeg.decode_tile(self.jpeg_header, data, self._segment, reduction)

@@ -23,8 +23,8 @@ class _Region:
 
 
 def read_imagescope(root: Element) -> Drawing:
-    mpp = number(root.get("MicronsPerPixel") or "0") or None
-    drawing = Drawing(from_bounds=False, mpp=mpp)
+    mpp = number(root.get("MicronsPerPixel") or "0")
+    drawing = Drawing(from_bounds=False, mpp=mpp if 0 < mpp < np.inf else None)
     regions: list[_Region] = []
     holes: list[_Region] = []
     for layer in root.iter("Annotation"):

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
 
 import shapely
 from shapely import Geometry
@@ -18,6 +17,8 @@ from acinus.slides.annotations.asap import read_asap
 from acinus.slides.annotations.imagescope import read_imagescope
 from acinus.slides.annotations.qupath import read_qupath
 from acinus.slides.annotations.shapes import Drawing, Shape
+from acinus.slides.failures import cause_of
+from acinus.slides.xml_text import parse_xml
 from acinus.wording import some
 
 SUFFIXES = (".xml", ".geojson", ".json")
@@ -80,7 +81,7 @@ def read_drawing(path: Path) -> Drawing:
         text = read_text(path).strip()
         if text.startswith(("{", "[")):
             return read_qupath(json.loads(text))
-        root = ElementTree.fromstring(text)
+        root = parse_xml(text)
         if root.tag not in _XML_READERS:
             raise AnnotationError(f"{path} is XML, but from neither ImageScope nor ASAP.")
         return _XML_READERS[root.tag](root)
@@ -89,9 +90,8 @@ def read_drawing(path: Path) -> Drawing:
     except OSError as error:
         raise AnnotationError(f"{path} cannot be read: {error.strerror}.") from error
     except Exception as error:  # a file of another structure can make a reader raise anything
-        cause = f"{error} was not expected, or is missing" if type(error) is KeyError else error
         raise AnnotationError(
-            f"{path} is damaged, or is not from ImageScope, ASAP or QuPath ({cause})."
+            f"{path} is damaged, or is not from ImageScope, ASAP or QuPath ({cause_of(error)})."
         ) from error
 
 

@@ -9,9 +9,11 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
+from acinus.errors import AnnotationError
 from acinus.units import Floats
 
 MAX_COORDINATE = 1e8
+MAX_CROSSINGS = 20_000
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,33 @@ class Drawing:
 
 def enclosed(points: Floats) -> Geometry:
     """All that a ring goes round, also where it crosses itself."""
+    if len(np.unique(_on_a_slide(points), axis=0)) < 3:
+        return shapely.Polygon()
+    _refuse_a_scribble(points)
+    return shapely.make_valid(shapely.Polygon(points), method="structure", keep_collapsed=False)
+
+
+def _refuse_a_scribble(points: Floats) -> None:
+    """Points out of order cross millions of times, which takes minutes and gigabytes to repair."""
+    if len(points) ** 2 <= 2 * MAX_CROSSINGS or shapely.LinearRing(points).is_simple:
+        return
+    edges = shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1))
+    index, crossings = shapely.STRtree(edges), 0
+    for start in range(0, len(edges), 64):
+        crossings += index.query(edges[start : start + 64], "crosses").shape[1] / 2
+        if crossings > MAX_CROSSINGS:
+            raise AnnotationError(f"An outline crosses itself over {MAX_CROSSINGS:,} times.")
+
+
+def _on_a_slide(points: Floats) -> Floats:
     if not (np.abs(points) < MAX_COORDINATE).all():
         raise ValueError("a coordinate is not a place on a slide")
-    if len(np.unique(points, axis=0)) < 3:
-        return shapely.Polygon()
-    return shapely.make_valid(shapely.Polygon(points), method="structure", keep_collapsed=False)
+    return points
 
 
 def points_of(vertices: Iterable[Element]) -> Floats:
     pairs = [[number(vertex.attrib[axis]) for axis in "XY"] for vertex in vertices]
-    return np.array(pairs).reshape(-1, 2)
+    return _on_a_slide(np.array(pairs).reshape(-1, 2))
 
 
 def number(text: str) -> float:
