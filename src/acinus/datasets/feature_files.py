@@ -1,7 +1,5 @@
 """One slide's tile features in HDF5: written as TRIDENT does, and read from CLAM and STAMP too."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from acinus.datasets.hdf5_header import NOUN, Array, opened, read_header
 from acinus.errors import SlideError
 from acinus.files import replacing
 from acinus.models.bag import Bag
@@ -18,7 +17,6 @@ from acinus.slides.failures import named_failures
 
 SUFFIXES = (".h5", ".hdf5")
 FORMAT_VERSION = 3
-MAX_VALUES = 2**30
 _UM_AT_1X = 10
 """TRIDENT states scale as magnification, with 20x for 0.5 µm/px."""
 
@@ -54,10 +52,15 @@ class FeatureFile:
 def write_features(path: Path, bag: Bag, embedding: Embedding, origin: Origin) -> None:
     """`bag.coords` are in pixels of level 0."""
     encoder, side = embedding.encoder, round(embedding.tile_px * embedding.mpp / origin.mpp)
-    with replacing(path) as partial, h5py.File(partial, "w") as file:
-        features = file.create_dataset("features", data=bag.features, dtype=np.float32)
+    # From version 1.10 the file's own structure has checksums too.
+    with replacing(path) as partial, h5py.File(partial, "w", libver=("v110", "v110")) as file:
+
+        def store(name: str, values: Any, dtype: str) -> Any:
+            return file.create_dataset(name, data=values, dtype=dtype, fletcher32=True)
+
+        features = store("features", bag.features, "float32")
         features.attrs.update(encoder=encoder.name, name=origin.name)
-        file.create_dataset("coords", data=bag.coords, dtype=np.int64).attrs.update(
+        store("coords", bag.coords, "int64").attrs.update(
             patch_size=embedding.tile_px,
             patch_size_level0=side,
             level0_magnification=_UM_AT_1X / origin.mpp,
@@ -67,7 +70,7 @@ def write_features(path: Path, bag: Bag, embedding: Embedding, origin: Origin) -
             level0_width=origin.width,
             level0_height=origin.height,
         )
-        file.create_dataset("sharpness", data=bag.sharpness, dtype=np.float32)
+        store("sharpness", bag.sharpness, "float32")
         file.attrs.update(
             format_version=FORMAT_VERSION,
             mpp=origin.mpp,
@@ -83,62 +86,53 @@ def write_features(path: Path, bag: Bag, embedding: Embedding, origin: Origin) -
 
 def describe(path: Path) -> FeatureFile:
     """From the header alone."""
-    with _opened(path) as (file, features):
-        if "acinus_embedding" not in file.attrs:
-            return FeatureFile(path, len(features), _foreign(file, features))
-        if file.attrs["format_version"] > FORMAT_VERSION:
+    root, arrays = read_header(path, "features", "feats", "coords", "sharpness")
+    with named_failures(NOUN):
+        if "acinus_embedding" in root and root["format_version"] > FORMAT_VERSION:
             raise SlideError(f"{path.name} is from a later release: upgrade Acinus.")
-        embedding = Embedding.model_validate_json(file.attrs["acinus_embedding"])
-        if features.shape[1] != embedding.width:
+        features = arrays.get("features", arrays.get("feats"))
+        if features is None or features.kind != "f":
+            raise SlideError(f"{path.name} holds no numbers named features or feats.")
+        shape = tuple(features.shape)
+        if shape[:1] == (0,) and "acinus_embedding" not in root:
+            return FeatureFile(path, 0, None)
+        if len(shape) != 2:
+            raise SlideError(f"{path.name} holds features of shape {shape}, not per tile.")
+        tiles, width = shape
+        for name, expected in (("coords", [tiles, 2]), ("sharpness", [tiles])):
+            if name in arrays and arrays[name].shape != expected:
+                raise SlideError(f"{path.name} has {name} that do not fit its {tiles:,} tiles.")
+        if "acinus_embedding" not in root:
+            return FeatureFile(path, tiles, _foreign(root, arrays, width))
+        embedding = Embedding.model_validate_json(root["acinus_embedding"])
+        if width != embedding.width:
             raise SlideError(f"{path.name} has features of another width than it states.")
-        origin = Origin.model_validate_json(file.attrs["acinus_slide"])
-        return FeatureFile(path, len(features), embedding, "sharpness" in file, origin)
+        origin = Origin.model_validate_json(root["acinus_slide"])
+        return FeatureFile(path, tiles, embedding, "sharpness" in arrays, origin)
 
 
 def read_bag(path: Path) -> Bag:
-    with _opened(path) as (file, stored):
-        features = stored[()]
+    tiles = describe(path).tiles
+    with named_failures(NOUN), opened(path) as file, np.errstate(all="ignore"):
+        features = file["features" if "features" in file else "feats"][()]
         if features.dtype != np.float16:
             features = features.astype(np.float32, copy=False)
-        coords = file["coords"][()] if "coords" in file else np.zeros((len(features), 2))
+        coords = file["coords"][()] if tiles and "coords" in file else np.zeros((tiles, 2))
         sharpness = file["sharpness"][()] if "sharpness" in file else None
-    if coords.shape != (len(features), 2) or not (
-        sharpness is None or len(sharpness) == len(coords)
-    ):
-        raise SlideError(f"{path.name} does not have one pair of coordinates for each tile.")
+    if not np.isfinite(coords).all():
+        raise SlideError(f"{path.name} holds coords that are not numbers.")
     return Bag(features, coords, sharpness)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    # Files are only ever replaced whole, and locks fail on many network file systems.
-    with named_failures("feature file"), h5py.File(path, "r", locking=False) as file:
-        features = file.get("features", file.get("feats"))
-        if not isinstance(features, h5py.Dataset) or features.dtype.kind != "f":
-            raise SlideError(f"{path.name} holds no numbers named features or feats.")
-        if features.size and features.ndim != 2:
-            raise SlideError(f"{path.name} holds features of shape {features.shape}, not per tile.")
-        if features.size > MAX_VALUES:
-            raise SlideError(f"{path.name} is over the limit of {MAX_VALUES:,} values.")
-        yield file, features
-
-
-def _foreign(file: Any, features: Any) -> ForeignFeatures | None:
-    if not features.size:
-        return None
-    placed = file["coords"].attrs if "coords" in file else {}
+def _foreign(root: dict[str, Any], arrays: dict[str, Array], width: int) -> ForeignFeatures:
+    placed = arrays["coords"].attributes if "coords" in arrays else {}
     tool, encoder, tile_um = "CLAM", None, None
-    if "feats" in file:
-        tool, encoder, tile_um = (
-            "STAMP",
-            file.attrs.get("extractor"),
-            file.attrs.get("tile_size_um"),
-        )
-    elif "encoder" in features.attrs or "target_magnification" in placed:
-        tool, encoder = "TRIDENT", features.attrs.get("encoder")
+    if "features" not in arrays:
+        tool, encoder, tile_um = "STAMP", root.get("extractor"), root.get("tile_size_um")
+    elif "encoder" in arrays["features"].attributes or "target_magnification" in placed:
+        tool, encoder = "TRIDENT", arrays["features"].attributes.get("encoder")
         if {"patch_size", "target_magnification"} <= set(placed):
-            tile_um = (
-                float(placed["patch_size"]) * _UM_AT_1X / float(placed["target_magnification"])
-            )
+            mpp = _UM_AT_1X / float(placed["target_magnification"])
+            tile_um = float(placed["patch_size"]) * mpp
     rounded = None if tile_um is None else round(float(tile_um), 1)
-    return ForeignFeatures(tool=tool, encoder=encoder, width=features.shape[1], tile_um=rounded)
+    return ForeignFeatures(tool=tool, encoder=encoder, width=width, tile_um=rounded)

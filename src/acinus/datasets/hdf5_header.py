@@ -45,8 +45,9 @@ def read_header(path: Path, *names: str) -> tuple[dict[str, Any], dict[str, Arra
         assert reader.stdin and reader.stdout
         reply = b""
         try:
-            reader.stdin.write(request)
-            reader.stdin.flush()
+            with suppress(OSError):  # it has died, as its silence will show
+                reader.stdin.write(request)
+                reader.stdin.flush()
             reply = reader.stdout.readline()
         finally:
             if not reply:  # also after an interrupt, or its reply would pass for the next one's
