@@ -1,5 +1,6 @@
 """Uploads, folders and tables; filing; and the worklist."""
 
+import errno
 import io
 import shutil
 import zipfile
@@ -10,11 +11,15 @@ import openpyxl
 import pytest
 from lab import PATIENT
 from made_slides import write_dicom_series, write_mrxs, write_tiff
+from typer import Typer
+from typer.testing import CliRunner
 
+from acinus.cli.relink import relink
 from acinus.errors import TableError
 from acinus.workstation.cases.details import Placement
 from acinus.workstation.imports import uploads
 from acinus.workstation.imports.table import read_placements
+from acinus.workstation.store import audit
 
 
 def slide_of(lab, outcome):
@@ -68,8 +73,26 @@ def test_uploads_are_refused_early_and_leave_nothing(lab, monkeypatch):
     lab.technician.send("POST", "/api/uploads", 413, content=bytes(1001))
     lab.technician.send("POST", "/api/uploads", 413, content=iter([bytes(600)] * 2))
     monkeypatch.setattr(uploads, "SPARE_BYTES", 2**60)
-    assert "no room" in lab.technician.send("POST", "/api/uploads", 413, content=b"x").text
+    assert "no room" in lab.technician.send("POST", "/api/uploads", 507, content=b"x").text
     assert set(lab.station.incoming.iterdir()) == before
+
+
+@pytest.mark.parametrize("database", [None])
+def test_an_upload_can_be_filed_again_after_the_disk_was_full(lab, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("a.svs", "zipped")
+    waiting = [lab.technician.upload(content) for content in (b"single", zipped.getvalue())]
+    before = set(lab.station.folder.glob("*/**/*"))
+    with monkeypatch.context() as patched:
+        patched.setattr(audit, "record", full)
+        for upload in waiting:
+            assert "disk is full" in lab.technician.post("/slides", 507, upload=upload, name="a")
+    assert set(lab.station.folder.glob("*/**/*")) == before
+    for upload in waiting:
+        assert lab.technician.post("/slides", upload=upload, name="a")["outcome"] == "imported"
 
 
 def test_a_slide_of_several_files_is_uploaded_as_a_zip(lab, tmp_path, cancer_pixels):
@@ -187,6 +210,79 @@ def test_a_moved_file_is_named_and_found_again_and_a_replaced_one_is_not_shown(l
     lab.reader.send("GET", "/api/slides/1/tiles/0/0/0")
     file.write_bytes(lab.distinct("benign"))
     assert "has changed" in lab.reader.get("/slides/1/tiles/0/0/0", 422)
+    assert "still counts until it is removed" in import_folder(lab)["notes"][0]
+
+
+@pytest.mark.parametrize("database", [None])
+def test_a_renamed_file_returns_only_to_the_case_that_is_named(lab):
+    (lab.inbox / "a.svs").write_bytes(b"a scan")
+    import_folder(lab, "path,case\na.svs,S-1")
+    (lab.inbox / "a.svs").rename(lab.inbox / "b.svs")
+    assert "missing from case S-1" in import_folder(lab)["slides"][0]["message"]
+    [found] = import_folder(lab, "path,case\nb.svs,s-1")["slides"]
+    assert (found["outcome"], found["slide_id"]) == ("relinked", 1)
+
+
+def test_a_moved_share_is_relinked_with_its_decisions_and_adds_nothing(lab, tmp_path):
+    def run(*folders):
+        (command := Typer()).command()(relink)
+        arguments = [*map(str, folders), "--data", str(lab.station.folder)]
+        done = CliRunner().invoke(command, arguments, env=lab.env)
+        return done.exit_code, done.output.splitlines()
+
+    twin = bytes(8 * 2**20)
+    files = {"a.tiff": lab.distinct("cancer"), "b.svs": b"one scan", "x/c.svs": twin}
+    files["y/c.svs"] = twin[: 2 * 2**20] + b"\1" + twin[2 * 2**20 + 1 :]  # with the same digest
+    for name, content in files.items():
+        (lab.inbox / name).parent.mkdir(exist_ok=True)
+        (lab.inbox / name).write_bytes(content)
+    rows = (f"{name},S-{number},Test Patient,7" for number, name in enumerate(files, 1))
+    import_folder(lab, "\n".join(["path,case,patient,mrn", *rows]))
+    lab.work()
+    lab.reader.decide(1, "accept")
+    lab.reader.sign(1)
+    before = lab.reader.get("/cases/1")
+    assert run() == (0, ["Every slide is in its place."])
+
+    share = lab.inbox.rename(tmp_path / "mounted elsewhere")
+    (share / "b.svs").write_bytes(b"two scan")
+    (share / "new.svs").write_bytes(b"never imported")
+    assert run()[1][-1] == "Missing: 4 slides."
+    code, lines = run(share)
+    assert (code, lines[-1]) == (1, "Relinked 1 slide. Missing: 3 slides.")
+    assert lines[0] == f"Case S-2: {lab.inbox / 'b.svs'} is gone, or has changed."
+    lab.reader.send("GET", "/api/slides/1/tiles/0/0/0")
+    assert (lab.reader.get("/cases/1"), lab.sql("SELECT count(*) FROM slides")) == (before, [(4,)])
+    [entry] = lab.admin.get("/audit", action="slide.relinked")
+    assert all(place in entry["details"] for place in ("inbox/a.tiff", "elsewhere/a.tiff"))
+
+
+@pytest.mark.parametrize("database", [None])
+def test_failed_slides_are_mended_by_importing_them_again(lab, cancer_pixels):
+    def outcomes(table):
+        done = import_folder(lab, "path,case,mpp\n" + table)
+        lab.work()
+        return [(slide["outcome"], slide["slide_id"]) for slide in done["slides"]]
+
+    write_tiff(lab.inbox / "a.tiff", cancer_pixels[:600, :600], mpp=None)
+    for name in "bcd":
+        (lab.inbox / f"{name}.tiff").touch()
+    table = "a.tiff,S-1,\nb.tiff,S-2,\nc.tiff,S-3,\nd.tiff,S-4,"
+    assert outcomes(table) == [("imported", slide) for slide in (1, 2, 3, 4)]
+    assert outcomes(table) == [("duplicate", slide) for slide in (1, 2, 3, 4)]
+    lab.reader.decide(4, "own", {"categories": ["inadequate"]})
+    for name in "bcd":
+        (lab.inbox / f"{name}.tiff").write_bytes(lab.distinct("cancer"))
+    # The third is now another patient's scan, and the fourth has a decision on what it was.
+    assert outcomes(table.replace("S-1,", "S-1,1").replace("S-3", "S-5")) == [
+        ("mended", 1),
+        ("mended", 2),
+        ("imported", 5),
+        ("imported", 6),
+    ]
+    assert [slide["id"] for slide in lab.reader.get("/queue")["slides"]] == [4, 3]
+    assert lab.reader.specimen(2)["suggestion"]["gleason_score"] == "3+4"
+    assert len(lab.admin.get("/audit", action="slide.mended")) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,19 @@
 """Real servers and workers: starting, stopping and being killed."""
 
+import logging
 import os
 import random
-import signal
+import threading
 import time
 
 import httpx2
 import psutil
 import pytest
 from lab import PASSWORD, Client, until
+from sqlalchemy.exc import OperationalError
 
 import acinus as api
+from acinus.workstation.jobs import worker
 
 KILLS = int(os.environ.get("ACINUS_TEST_KILLS", 20))
 
@@ -44,7 +47,7 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
         time.sleep(rng.uniform(0, 1.2))
         top_up(2)
         orphans += psutil.Process(running[name].process.pid).children()
-        running[name].process.send_signal(signal.SIGKILL)
+        running[name].process.kill()
         running[name].process.wait()
         running[name] = start(*commands[name], env=lab.env)
         until(lambda known=known: beating() - known)
@@ -64,6 +67,31 @@ def test_killing_servers_and_workers_loses_and_doubles_nothing(lab, start):
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in orphans))
 
 
+@pytest.mark.parametrize("database", [None])
+def test_a_slide_waits_out_an_outage_that_is_logged_once(lab, monkeypatch, caplog):
+    prepare, outage, stop = worker.Steps.prepare, list(range(3)), threading.Event()
+
+    def failing(steps, job):
+        if outage:
+            raise OperationalError("", outage.pop(), Exception("it is away"))
+        prepare(lab.steps, job)
+
+    monkeypatch.setattr(worker.Steps, "prepare", failing)
+    monkeypatch.setattr(worker, "BEAT_EVERY_S", 0)
+    monkeypatch.setattr(logging.getLogger("acinus.store"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("acinus.store"), "propagate", False)
+    lab.add("benign", stain="p63", work=False)
+    (working := threading.Thread(target=worker.run_worker, args=(lab.station, stop))).start()
+    try:
+        until(lambda: not lab.jobs())
+    finally:
+        stop.set()
+        working.join()
+    assert lab.sql("SELECT state FROM slides") == [("not_he",)]
+    assert caplog.messages.count("The database cannot be used: it is away.") == 1
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no request to stop, only a kill")
 @pytest.mark.parametrize("database", [None])
 def test_a_stopped_server_finishes_its_slides_when_it_starts_again(lab, start):
     for number in range(6):

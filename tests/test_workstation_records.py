@@ -1,7 +1,9 @@
 """The audit trail, backups, migrations, agreement and the training export."""
 
+import errno
 import io
 import json
+import shutil
 import zipfile
 
 import numpy as np
@@ -12,11 +14,11 @@ from alembic.migration import MigrationContext
 from lab import BENIGN, cancer
 from made_slides import read_csv, shrunk, write_svs
 from sklearn.metrics import cohen_kappa_score, confusion_matrix, recall_score
-from sqlalchemy import select
+from sqlalchemy import Engine, event, select
 
 import acinus as api
 from acinus.datasets.phantom.geometry import Core, Phantom, Stretch
-from acinus.errors import UsageError
+from acinus.errors import AcinusError, UsageError
 from acinus.workstation.store import audit
 from acinus.workstation.store.schema import AuditEntry, Base
 
@@ -94,7 +96,7 @@ def test_changes_views_and_exports_are_recorded_and_a_change_needs_its_entry(
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(audit, "record", full)
-    assert "No space" in lab.reader.change(1, "POST", "/cases/1/reopen", 507, reason="Regraded")
+    assert "disk is full" in lab.reader.change(1, "POST", "/cases/1/reopen", 507, reason="Regraded")
     assert lab.reader.get("/cases/1") == before
 
 
@@ -134,6 +136,50 @@ def test_backup_and_restore_from_the_command_line(lab, signed, acinus, tmp_path)
     next((tmp_path / "b/slides").rglob("*.tiff")).write_bytes(b"rot")
     with pytest.raises(UsageError, match="damaged"):
         api.restore(tmp_path / "b", tmp_path / "third")
+
+
+@pytest.mark.parametrize("database", [None])
+def test_a_full_disk_is_named_and_leaves_half_of_nothing(lab, tmp_path, monkeypatch):
+    def no_room(source, target):
+        target.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device", str(source))
+
+    def no_pages(connection):
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")  # or as many as it has
+
+    def refused(attempt, folder):
+        with pytest.raises(AcinusError, match=f"disk of .*{folder} is full"):
+            attempt()
+        assert [path.name for path in disk.rglob("*")] == ["mounted"]
+
+    lab.add(b"a slide", work=False)
+    (disk := tmp_path / "disk").joinpath("mounted").mkdir(parents=True)
+    api.back_up(lab.station, backup := tmp_path / "backup")
+    assert (backup / "acinus.db").read_bytes()[18] == 1  # no WAL, which would be a second file
+    attempts = {
+        "b": lambda: api.back_up(lab.station, disk / "b"),
+        "new": lambda: api.restore(backup, disk / "new"),
+        "mounted": lambda: api.restore(backup, disk / "mounted"),
+    }
+    with monkeypatch.context() as patched:
+        patched.setattr(shutil, "copyfile", no_room)
+        for folder, attempt in attempts.items():
+            refused(attempt, folder)
+    event.listen(Engine, "begin", no_pages)
+    try:
+        for folder, attempt in attempts.items():
+            refused(attempt, folder)
+        answers = [
+            lab.reader.http.post(
+                "/api/cases/1/opinions", json={"text": "x" * 4000}, headers=lab.reader.headers
+            )
+            for _ in range(5)
+        ]
+    finally:
+        event.remove(Engine, "begin", no_pages)
+    assert (answers[-1].status_code, "disk is full" in answers[-1].text) == (507, True)
+    attempts["mounted"]()
+    assert api.verify_audit(lab.station).faults == ()
 
 
 def test_a_folder_opens_only_with_its_own_database(tmp_path, new_postgres):

@@ -1,5 +1,6 @@
 """Reading text, and writing files so that a kill never leaves half of one."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
@@ -15,8 +16,22 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if is_disk_full(error) or error.filename == str(partial):
+            error.filename = str(path)  # the name that the user knows
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def settle(path: Path) -> None:
+    """Wait until a file is on the disk, where a power cut cannot take it."""
+    with path.open("r+b") as file:  # Windows flushes only what is open for writing
+        os.fsync(file.fileno())
 
 
 def read_text(path: Path) -> str:

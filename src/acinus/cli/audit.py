@@ -24,11 +24,11 @@ def verify(
 ) -> None:
     """Check the hash chain, and every decision and signed report against it."""
     from acinus.workstation.backup import read_backup
-    from acinus.workstation.store.station import named_database_errors, open_workstation
+    from acinus.workstation.store.station import open_workstation
     from acinus.workstation.store.trail import verify_audit
 
     heads = [*(head or []), *(read_backup(folder).audit_head for folder in backup or [])]
-    with open_workstation(data, database) as station, named_database_errors():
+    with open_workstation(data, database) as station:
         verdict = verify_audit(station, heads)
     if verdict.faults:
         typer.echo("\n".join(["The audit trail is NOT intact.", *verdict.faults]))

@@ -43,9 +43,12 @@ def restore(
     from acinus.workstation.backup import restore as restore_backup
 
     with progress_bar() as progress:
-        made = restore_backup(backup, data, database, progress).made.astimezone()
-    typer.echo(f"Restored the state of {made:%Y-%m-%d %H:%M} to {plain(data)}.")
+        facts = restore_backup(backup, data, database, progress)
+    typer.echo(f"Restored the state of {facts.made.astimezone():%Y-%m-%d %H:%M} to {plain(data)}.")
     typer.echo("Passwords are as they were then. API tokens must be made again.")
+    if absent := facts.slides_elsewhere + len(facts.damaged):
+        slides = count(absent, "slide")
+        typer.echo(f"Not in the backup: {slides}. acinus relink lists any that are out of reach.")
     audit.verify(data, None, [backup], database)
 
 

@@ -36,14 +36,13 @@ def serve(
 
     stop_on_terminate()
     with open_workstation(data, database, create=True) as station:
-        folders = import_from or []
         run(
             station,
             host=host,
             port=port,
             url=url,
             model=model,
-            import_from=folders,
+            import_from=import_from or [],
             worker=worker,
             ready=ready,
         )
@@ -52,12 +51,12 @@ def serve(
 def worker(data: StationOption = DEFAULT_DATA, database: DatabaseOption = None) -> None:
     """Analyse a workstation's slides, on this computer or another."""
     from acinus.workstation.jobs.worker import run_worker
-    from acinus.workstation.store.station import named_database_errors, open_workstation
+    from acinus.workstation.store.station import open_workstation
 
     stop = threading.Event()
     for kind in (signal.SIGINT, signal.SIGTERM):
         signal.signal(kind, lambda *_: stop.set())
-    with open_workstation(data, database) as station, named_database_errors():
+    with open_workstation(data, database) as station:
         typer.echo("Waiting for slides (Ctrl+C stops the worker).")
         run_worker(station, stop)
 

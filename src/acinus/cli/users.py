@@ -107,13 +107,9 @@ def token(
 
 @contextmanager
 def _writing(data: Path, database: str | None, *, create: bool = False) -> Iterator["Session"]:
-    from acinus.workstation.store.station import named_database_errors, open_workstation
+    from acinus.workstation.store.station import open_workstation
 
-    with (
-        open_workstation(data, database, create=create) as station,
-        named_database_errors(),
-        station.writing() as db,
-    ):
+    with open_workstation(data, database, create=create) as station, station.writing() as db:
         yield db
 
 

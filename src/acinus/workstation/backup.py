@@ -1,6 +1,5 @@
 """Backing up and restoring. A backup's database is SQLite, whichever the workstation uses."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,10 +10,11 @@ from pathlib import Path
 from sqlalchemy import func, insert, select, text
 from sqlalchemy.orm import Session
 
-from acinus.errors import SlideError, UsageError
-from acinus.files import sha256_of, write_text
+from acinus.errors import AcinusError, UsageError
+from acinus.files import is_disk_full, settle, sha256_of, write_text
 from acinus.progress import Progress, silent
 from acinus.records import Record, read_versioned
+from acinus.workstation.imports.relinking import is_in_place
 from acinus.workstation.store import audit
 from acinus.workstation.store.database import Database, settings_of, sqlite_url
 from acinus.workstation.store.schema import Base, Numbered, Settings, Slide, now
@@ -24,9 +24,8 @@ from acinus.workstation.store.station import (
     MARKER_FILE,
     SLIDES_FOLDER,
     Station,
-    named_database_errors,
 )
-from acinus.workstation.viewer.files import check_unchanged
+from acinus.workstation.store.trouble import is_sqlite_full, named_database_errors
 
 # A restored credential might be one that was revoked after the backup.
 _LEFT_OUT = ("credentials", "attempts", "workers")
@@ -50,35 +49,31 @@ def back_up(station: Station, out: str | Path, progress: Progress = silent) -> B
     out = Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists: each backup takes a new folder.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with named_database_errors(), _scratch(out) as partial:
-        with station.writing() as db:
-            audit.record(db, audit.COMMAND_LINE, "backup.started", "workstation")
-        with closing(Database(sqlite_url(partial / DATABASE_FILE))) as copy:
-            copy.migrate()
-            with station.reading() as source, copy.writing() as target:
-                _copy_tables(source, target)
-                last, locations = (
-                    audit.head(source),
-                    source.execute(select(Slide.location, Slide.digest)).all(),
-                )
+    with named_database_errors(), station.writing() as db:
+        audit.record(db, audit.COMMAND_LINE, "backup.started", "workstation")
+    with _filling(out), _scratch(out) as partial:
+        with (
+            _database_in(partial) as copy,
+            station.reading() as source,
+            copy.writing() as target,
+        ):
+            _copy_tables(source, target)
+            last = audit.head(source)
+            locations = source.execute(select(Slide.location, Slide.digest)).all()
         assert last
         uploads = {own: digest for own, digest in locations if own.startswith(f"{SLIDES_FOLDER}/")}
-        for done, location in enumerate(uploads):
-            progress("Copying slides", done, len(uploads))
-            folder = Path(*Path(location).parts[:2])
-            if (station.folder / folder).is_dir():
-                shutil.copytree(station.folder / folder, partial / folder)
-        files = sorted(filter(Path.is_file, partial.rglob("*")))
+        homes = [station.folder.joinpath(*Path(own).parts[:2]) for own in uploads]
+        _copy_files(_files_in(homes, station.folder), station.folder, partial, progress)
         backup = Backup(
             made=now(),
             audit_entries=last.number,
             audit_head=last.hash,
             slides_elsewhere=len(locations) - len(uploads),
-            damaged=[own for own in uploads if not _sound(station.locate(own), uploads[own])],
-            files={file.relative_to(partial).as_posix(): _settled(file) for file in files},
+            damaged=[own for own in uploads if not is_in_place(station.locate(own), uploads[own])],
+            files={name: sha256_of(partial / name) for name in _files_in([partial], partial)},
         )
         write_text(partial / BACKUP_FILE, backup.model_dump_json(indent=2) + "\n")
+        settle(partial / BACKUP_FILE)
         if out.exists():
             out.rmdir()
         partial.rename(out)
@@ -105,32 +100,59 @@ def restore(
         progress("Checking the backup", done, len(facts.files))
         if not (source / name).is_file() or sha256_of(source / name) != digest:
             raise UsageError(f"The backup is damaged: {name} is missing or has changed.")
-    with named_database_errors(), Station(data, database) as station:
+    with _filling(data), _undone_on_failure(data), Station(data, database) as station:
         station.make_folder()
         station.migrate()
         with station.reading() as db:
             if db.get(Settings, 1):
                 raise UsageError("The database holds a workstation already: give an empty one.")
-        if (source / SLIDES_FOLDER).is_dir():
-            shutil.copytree(source / SLIDES_FOLDER, data / SLIDES_FOLDER, dirs_exist_ok=True)
-            (data / SLIDES_FOLDER).chmod(0o700)
+        _copy_files(_files_in([source / SLIDES_FOLDER], source), source, data, progress)
         # An older backup is brought up to date in a copy.
         with _scratch(station.incoming / "restore") as scratch:
-            file = shutil.copyfile(source / DATABASE_FILE, scratch / DATABASE_FILE)
-            with closing(Database(sqlite_url(file))) as copy:
-                copy.migrate()
-                with copy.reading() as stored, station.writing() as db:
-                    _copy_tables(stored, db)
-                    if not station.is_sqlite:
-                        _continue_numbering(db)
-                    audit.record(db, audit.COMMAND_LINE, "backup.restored", "workstation")
-                    station.id = settings_of(db).station
-        station.write_marker()
+            shutil.copyfile(source / DATABASE_FILE, scratch / DATABASE_FILE)
+            with _database_in(scratch) as copy, copy.reading() as stored, station.writing() as db:
+                _copy_tables(stored, db)
+                if not station.is_sqlite:
+                    _continue_numbering(db)
+                audit.record(db, audit.COMMAND_LINE, "backup.restored", "workstation")
+                station.id = settings_of(db).station
+                station.write_marker()  # before the commit, which alone cannot be undone
     return facts
 
 
 @contextmanager
+def _filling(folder: Path) -> Iterator[None]:
+    """Name the disk that is full: a failed copy names its source, and SQLite names nothing."""
+    try:
+        with named_database_errors():
+            yield
+    except (AcinusError, OSError) as error:
+        if is_disk_full(error) or is_sqlite_full(error.__cause__):
+            raise AcinusError(
+                f"The disk of {folder} is full, so nothing was kept: make room, and try again."
+            ) from error
+        raise
+
+
+@contextmanager
+def _undone_on_failure(folder: Path) -> Iterator[None]:
+    """The folder may be a mounted disk, so it cannot be built elsewhere and then renamed."""
+    existed = folder.exists()
+    before = set(folder.iterdir()) if existed else set()
+    try:
+        yield
+    except BaseException:
+        for made in set(folder.glob("*")) - before if existed else [folder]:
+            if made.is_file():
+                made.unlink()
+            else:
+                shutil.rmtree(made, ignore_errors=True)
+        raise
+
+
+@contextmanager
 def _scratch(beside: Path) -> Iterator[Path]:
+    beside.parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(".partial", f".{beside.name}.", beside.parent))
     try:
         yield folder
@@ -138,18 +160,24 @@ def _scratch(beside: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _sound(file: Path, digest: str) -> bool:
-    try:
-        check_unchanged(file, digest)
-    except SlideError:
-        return False
-    return True
+@contextmanager
+def _database_in(folder: Path) -> Iterator[Database]:
+    with closing(Database(sqlite_url(folder / DATABASE_FILE), one_file=True)) as copy:
+        copy.migrate()
+        yield copy
 
 
-def _settled(file: Path) -> str:
-    with file.open("r+b") as written:
-        os.fsync(written.fileno())
-    return sha256_of(file)
+def _files_in(folders: list[Path], root: Path) -> list[str]:
+    files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
+    return sorted(file.relative_to(root).as_posix() for file in files)
+
+
+def _copy_files(names: list[str], source: Path, target: Path, progress: Progress) -> None:
+    """Without their modes and dates, which many network shares refuse to take."""
+    for done, name in enumerate(names):
+        progress("Copying slides", done, len(names))
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        settle(shutil.copyfile(source / name, target / name))
 
 
 def _copy_tables(source: Session, target: Session) -> None:

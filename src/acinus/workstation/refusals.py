@@ -36,3 +36,7 @@ class TooLargeError(RefusalError):
 
 class ThrottledError(RefusalError):
     status = 429
+
+
+class NoRoomError(RefusalError):
+    status = 507

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from pydantic import Field
+from sqlalchemy import func, select
 
 from acinus.errors import AcinusError, UsageError
 from acinus.files import printable
@@ -20,6 +21,7 @@ from acinus.workstation.imports.register import Outcome, register
 from acinus.workstation.imports.table import read_placements
 from acinus.workstation.imports.uploads import UploadId, uploaded
 from acinus.workstation.refusals import ForbiddenError, TooLargeError
+from acinus.workstation.store.schema import Slide
 from acinus.workstation.store.station import Station
 from acinus.workstation.viewer.files import check_within, is_within
 
@@ -80,7 +82,20 @@ def import_folder(
             outcomes.append(register(station, actor, slide, name, place))
         except AcinusError as error:
             outcomes.append(Outcome(name=name, outcome="refused", message=printable(str(error))))
+    if names := _replacements(station, outcomes):
+        notes.append(
+            f"These lie where an earlier slide did, which still counts until it is removed from "
+            f"its case: {some(names)}."
+        )
     return Imported(slides=outcomes, notes=notes)
+
+
+def _replacements(station: Station, outcomes: list[Outcome]) -> list[str]:
+    """A second scan under the first one's name would count the same tissue twice."""
+    latest = select(func.max(Slide.id)).where(~Slide.removed).group_by(Slide.location)
+    with station.reading() as db:
+        later = set(db.scalars(latest.having(func.count() > 1)))
+    return [own.name for own in outcomes if own.outcome == "imported" and own.slide_id in later]
 
 
 def _slides(station: Station, folder: Path, roots: Sequence[Path]) -> Iterator[SlideFiles]:

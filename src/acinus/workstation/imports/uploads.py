@@ -1,7 +1,5 @@
 """Files that arrive over the network. Each waits in `incoming` until it is filed."""
 
-import errno
-import os
 import shutil
 import time
 import uuid
@@ -14,12 +12,13 @@ from typing import Annotated, BinaryIO
 from pydantic import BeforeValidator, Field
 
 from acinus.errors import UsageError
+from acinus.files import is_disk_full, settle
 from acinus.slides.discover import SlideFiles, is_label_mask, signature_of, slides_under
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.details import Placement
 from acinus.workstation.fields import Name, as_line
 from acinus.workstation.imports.register import Outcome, register
-from acinus.workstation.refusals import NotFoundError, TooLargeError
+from acinus.workstation.refusals import NoRoomError, NotFoundError, RefusalError, TooLargeError
 from acinus.workstation.store.station import SLIDES_FOLDER, Station
 from acinus.workstation.viewer.files import check_within
 
@@ -44,7 +43,7 @@ def check_room(station: Station, size: int, written: int = 0) -> None:
     if written + size > MAX_BYTES:
         raise TooLargeError(f"The file is over the limit of {MAX_BYTES // 2**30} GB.")
     if size + SPARE_BYTES > shutil.disk_usage(station.incoming).free:
-        raise TooLargeError("The server's disk has no room for this file.")
+        raise NoRoomError("The server's disk has no room for this file.")
 
 
 @contextmanager
@@ -88,21 +87,27 @@ def file_upload(station: Station, actor: Actor, new: UploadedSlide) -> Outcome:
     zipped = not signature_of(file) and (
         zipfile.is_zipfile(file) or new.name.lower().endswith(".zip")
     )
-    work.mkdir()
-    found = _unzipped(station, file, work) if zipped else _single(file, new.name)
-    for part in found.files:
-        with part.open("r+b") as written:
-            os.fsync(written.fileno())
+    suffix = Path(new.name).suffix.lower()
+    plain = suffix[1:].isascii() and suffix[1:].isalnum() and len(suffix) < 10
+    kept = home / f"slide{suffix * plain}"
 
     def keep() -> Path:
-        if zipped:
-            return work.rename(home) / found.files[0].relative_to(work)
-        suffix = Path(new.name).suffix.lower()
-        plain = suffix[1:].isascii() and suffix[1:].isalnum() and len(suffix) < 10
-        return file.rename(work.rename(home) / f"slide{suffix * plain}")
+        work.rename(home)
+        return home / found.files[0].relative_to(work) if zipped else file.rename(kept)
 
     place = Placement(**new.model_dump(exclude={"upload", "name"}))
-    outcome = register(station, actor, found, new.name, place, keep=keep)
+    work.mkdir()
+    try:
+        found = _unzipped(station, file, work) if zipped else _single(file, new.name)
+        for part in found.files:
+            settle(part)
+        outcome = register(station, actor, found, new.name, place, keep=keep)
+    except Exception:  # also of the commit, which comes after `keep`
+        if not zipped and kept.exists():
+            kept.rename(file)
+        for folder in (work, home):
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
     shutil.rmtree(file.parent, ignore_errors=True)
     return outcome
 
@@ -124,7 +129,7 @@ def _unzipped(station: Station, file: Path, folder: Path) -> SlideFiles:
             check_room(station, sum(member.file_size for member in archive.infolist()))
             archive.extractall(folder)
     except Exception as error:  # damage can make the decompressors raise anything
-        if isinstance(error, TooLargeError) or getattr(error, "errno", None) == errno.ENOSPC:
+        if isinstance(error, RefusalError) or is_disk_full(error):
             raise
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"The zip file is damaged or cut short ({cause}).") from error

@@ -17,7 +17,7 @@ from acinus.workstation.store.schema import (
 )
 
 DEAD_AFTER = timedelta(seconds=10)
-MAX_LISTED = 50
+BUSY_LISTED, STOPPED_LISTED = 50, 500
 
 
 class QueuedSlide(Record):
@@ -55,11 +55,14 @@ def queue_state(db: Session) -> Queue:
     counts = []
     columns = Slide.id, Slide.name, Slide.state, Slide.progress, Slide.message
     running_first = Slide.state != SlideState.ANALYSING, Slide.urgent.desc(), Slide.id
-    for states, order in ((BUSY, running_first), (STOPPED, (Slide.id.desc(),))):
+    for states, order, most in (
+        (BUSY, running_first, BUSY_LISTED),
+        (STOPPED, (Slide.id.desc(),), STOPPED_LISTED),
+    ):
         wanted = Slide.state.in_(states), ~Slide.removed, Case.status != "signed"
         found = select(*columns, Specimen.case_id, Case.title).select_from(Slide)
         found = found.join(Specimen).join(Case).where(*wanted)
         counts.append(db.scalars(select(func.count()).select_from(found.subquery())).one())
-        rows = db.execute(found.order_by(*order).limit(MAX_LISTED)).mappings()
+        rows = db.execute(found.order_by(*order).limit(most)).mappings()
         slides += map(QueuedSlide.model_validate, rows)
     return Queue(workers=len(live_workers(db)), busy=counts[0], stopped=counts[1], slides=slides)

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 import uuid
-from typing import Any
+from contextlib import suppress
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
 from sqlalchemy import delete, select
@@ -19,7 +19,8 @@ from acinus.workstation.jobs.queue import DEAD_AFTER, database_time, live_worker
 from acinus.workstation.jobs.steps import MODEL_PROCESS, STATES, Steps
 from acinus.workstation.store.database import sqlite_url
 from acinus.workstation.store.schema import Heartbeat, Slide
-from acinus.workstation.store.station import Station, database_trouble
+from acinus.workstation.store.station import Station
+from acinus.workstation.store.trouble import log_trouble
 from acinus.workstation.viewer.pixels import Readers
 
 WORKFLOWS_VERSION = "1"
@@ -28,14 +29,6 @@ MAX_RECOVERIES = 5
 BEAT_EVERY_S, LOOK_EVERY_S = 2, 0.25
 WINDOW = 100
 """So many slides have a workflow at a time, for each step."""
-_OUTAGE: dict[str, Any] = {
-    "retries_allowed": True,
-    "should_retry": lambda error: isinstance(error, OperationalError),
-    "max_attempts": 700,
-    "max_interval_seconds": 5,
-}
-"""A step waits for about an hour for a database that is away, or whose disk is full."""
-log = logging.getLogger("acinus.worker")
 
 
 def run_worker(station: Station, stop: threading.Event) -> None:
@@ -54,7 +47,7 @@ class _Supervisor:
         self._station, self._steps = station, Steps(station, Readers(), Worker(MODEL_PROCESS))
         self._id = uuid.uuid4().hex
         """New at every start: two live processes under one id would both resume its jobs."""
-        self._step_ended = threading.Event()
+        self._step_ended, self._beaten = threading.Event(), threading.Event()
         self._workflows = {name: self._workflow(name) for name in STATES}
 
     def launch(self) -> None:
@@ -74,6 +67,7 @@ class _Supervisor:
                 "enable_otlp": False,
             }
         )
+        logging.getLogger("dbos").addFilter(_unless_outage)
         DBOS.launch()
         for name in STATES:
             DBOS.register_queue(name, worker_concurrency=1)
@@ -89,7 +83,7 @@ class _Supervisor:
                 for name in STATES:
                     self._dispatch(name)
             except DBAPIError as error:
-                log.warning(database_trouble(error))
+                log_trouble(error)
                 stop.wait(BEAT_EVERY_S)
             if self._step_ended.wait(LOOK_EVERY_S):
                 self._step_ended.clear()
@@ -100,20 +94,23 @@ class _Supervisor:
             moment = database_time(db)
             db.merge(Heartbeat(id=self._id, at=moment))
             db.execute(delete(Heartbeat).where(Heartbeat.at < moment - DEAD_AFTER))
+        self._beaten.set()
 
     def close(self) -> None:
         # A step that is cut off now is resumed later, which DBOS would log as a fault.
         logging.getLogger("dbos").setLevel(logging.CRITICAL)
         DBOS.destroy(destroy_registry=True)
         self._steps.close()
-        with self._station.writing() as db:  # so that others take over at once
+        self._beaten.set()
+        # So that others take over at once. In an outage they notice by the silence.
+        with suppress(OperationalError), self._station.writing() as db:
             db.execute(delete(Heartbeat).filter_by(id=self._id))
 
     def _workflow(self, name: str) -> object:
-        @DBOS.step(name=f"{name} step", **_OUTAGE)
+        @DBOS.step(name=f"{name} step")
         def step(job: str) -> None:
             try:
-                getattr(self._steps, name)(job)
+                self._through_outages(name, job)
             finally:
                 self._step_ended.set()
 
@@ -122,6 +119,17 @@ class _Supervisor:
             step(job)
 
         return workflow
+
+    def _through_outages(self, name: str, job: str) -> None:
+        """Wait for a database that is away or full, however long: it could not note a failure."""
+        while True:
+            self._beaten.clear()
+            try:
+                getattr(self._steps, name)(job)
+                return
+            except OperationalError as error:
+                log_trouble(error)
+                self._beaten.wait(DEAD_AFTER.total_seconds())
 
     def _dispatch(self, name: str) -> None:
         wanting = select(Slide.job, Slide.urgent).where(
@@ -154,3 +162,11 @@ class _Supervisor:
             dead = {str(workflow.executor_id) for workflow in running} - live_workers(db)
         if dead:
             DBOS.recover_workflows(sorted(dead))
+
+
+def _unless_outage(record: logging.LogRecord) -> bool:
+    """One line tells of it, in place of a traceback for each workflow."""
+    if record.exc_info and isinstance(error := record.exc_info[1], OperationalError):
+        log_trouble(error)
+        return False
+    return True

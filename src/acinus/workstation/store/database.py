@@ -7,6 +7,7 @@ chain needs that anyway, and so whatever a writer has checked still holds when i
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,14 +42,16 @@ def postgres_url(text: str) -> URL:
 
 
 class Database:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, *, one_file: bool = False) -> None:
+        """`one_file` is for a copy: each commit is in the SQLite file itself, on any disk."""
         self.url, self.is_sqlite = url, url.get_backend_name() == "sqlite"
         self._turn = threading.Lock()
         # Errors are logged, and a statement's parameters hold patients' names.
         options = {"hide_parameters": True, "pool_size": 10, "max_overflow": 40}
         if self.is_sqlite:
             self._engine = create_engine(url, connect_args={"timeout": 60}, **options)
-            event.listen(self._engine, "connect", _set_up_sqlite)
+            journal = "DELETE" if one_file else "WAL"
+            event.listen(self._engine, "connect", partial(_set_up_sqlite, journal))
             self._direct = self._engine
         else:
             limits = {"connect_timeout": 10}
@@ -108,9 +111,9 @@ class Database:
             )
 
 
-def _set_up_sqlite(connection: Any, _: Any) -> None:
+def _set_up_sqlite(journal: str, connection: Any, _: Any) -> None:
     connection.isolation_level = None  # transactions begin where this module says
-    for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for setting in (f"journal_mode={journal}", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {setting}")
 
 

@@ -3,10 +3,8 @@
 import os
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 from urllib.parse import quote, unquote_to_bytes
 
 from sqlalchemy.exc import DBAPIError
@@ -18,6 +16,7 @@ from acinus.records import Record, read_versioned
 from acinus.workstation.store import audit
 from acinus.workstation.store.database import Database, postgres_url, sqlite_url
 from acinus.workstation.store.schema import Settings
+from acinus.workstation.store.trouble import named_database_errors, trouble_of
 
 MARKER_FILE = "workstation.json"
 DATABASE_FILE = "acinus.db"
@@ -78,8 +77,10 @@ class Station(Database):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close()
+        if isinstance(error, DBAPIError):
+            raise AcinusError(trouble_of(error)) from error
 
 
 def open_workstation(
@@ -129,15 +130,3 @@ def _read_marker(station: Station, data: Path, create: bool) -> Marker | None:
     if station.is_sqlite and not (data / DATABASE_FILE).is_file():
         raise UsageError(f"{data / DATABASE_FILE} is missing: restore a backup.")
     return marker
-
-
-@contextmanager
-def named_database_errors() -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        raise AcinusError(database_trouble(error)) from error
-
-
-def database_trouble(error: DBAPIError) -> str:
-    return f"The database cannot be used: {str(error.orig).splitlines()[0].rstrip('.')}."

@@ -1,7 +1,5 @@
 """From an exception to an answer: JSON for the API, and a page for a person."""
 
-import errno
-import logging
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
@@ -14,11 +12,9 @@ from starlette.requests import ClientDisconnect
 from acinus.errors import AcinusError
 from acinus.files import printable
 from acinus.workstation.refusals import RefusalError, StaleError
-from acinus.workstation.store.station import database_trouble
+from acinus.workstation.store.trouble import lacks_room, log_trouble
 from acinus.workstation.web.rendering import render
 from acinus.workstation.web.site import BACKGROUND_HEADER
-
-log = logging.getLogger("acinus.web")
 
 
 def handle_failures(app: FastAPI) -> None:
@@ -49,16 +45,13 @@ def _explain(error: Exception) -> tuple[int, str]:
         return error.status_code, "There is nothing at this address." if missing else error.detail
     if isinstance(error, ClientDisconnect):
         return 400, "The request broke off."
-    if isinstance(error, DBAPIError):
-        log.warning(database_trouble(error))
-        return (
-            503,
-            "The database cannot be reached or written, so nothing was changed. Is its disk full?",
-        )
-    if isinstance(error, OSError):
-        log.warning(f"A file cannot be used: {error}")
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return 507 if full else 503, f"The server cannot use a file: {error.strerror or error}."
+    if isinstance(error, DBAPIError | OSError):
+        log_trouble(error)
+        if lacks_room(error):
+            return 507, "The server's disk is full: try again once an administrator has made room."
+        if isinstance(error, OSError):
+            return 503, f"The server cannot use a file: {error.strerror or error}."
+        return 503, "The database cannot be reached or written: try again in a while."
     return 500, "Acinus has met a fault of its own. The server's log has the details."
 
 
