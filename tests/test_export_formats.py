@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from importlib.util import find_spec
+from uuid import UUID
 from xml.etree import ElementTree
 
 import numpy as np
@@ -145,6 +146,7 @@ def test_the_ome_tiff_is_a_pyramid_of_classes_with_its_scale(analysis):
     assert (int(ome.pixels["sizex"]), int(ome.pixels["sizey"])) == image.size
     assert image.width * finest == pytest.approx(analysis.slide.width, abs=4)
     assert [float(ome.plane[f"position{axis}"]) for axis in "xy"] == list(ORIGIN)
+    assert UUID(ome.ome["uuid"]).version == 4  # version 1 would name the computer
     assert image.getpalette()[9:12] == [250, 228, 50]
     levels = [np.asarray(image), *map(np.asarray, image.get_child_images())]
     assert max(levels[-1].shape) <= 256

@@ -2,6 +2,7 @@
 
 import math
 from typing import IO, Any
+from uuid import uuid4
 
 import numpy as np
 import tifffile
@@ -22,6 +23,7 @@ def write_ome_tiff(analysis: Analysis, slide: SlideFacts, file: IO[bytes]) -> No
         "Name": f"Patterns ({source})",
         "Description": "For research only: a pathologist decides.",
         "Creator": f"Acinus {analysis.acinus_version}",
+        "UUID": uuid4().urn,  # by default it holds the network address of this computer
         "Channel": {"Name": "Class"},
         "MapAnnotation": legend | {"downsample": str(drawn.factor), "model": analysis.model.sha256},
         "Plane": {},
