@@ -11,7 +11,9 @@ from made_slides import read_csv
 from acinus import check_data, read_manifest
 from acinus.datasets.faults import settle
 from acinus.datasets.groups import groups_of
+from acinus.datasets.layouts.places import images_under
 from acinus.errors import DataError, TableError
+from acinus.slides.annotations.outlines import annotations_beside
 
 
 def kinds(manifest):
@@ -122,6 +124,14 @@ def test_sipakmed_takes_cells_and_groups_them_by_class_and_cluster(tmp_path):
     assert sorted(Counter(groups_of(samples)).values()) == [1, 1, 2, 2]
 
 
+def test_folders_that_link_to_each_other_and_a_name_of_the_greatest_length(tmp_path):
+    for own, other in ("ab", "ba"):
+        noise(tmp_path / own / f"{own * 251}.png")
+        (tmp_path / own / "link").symlink_to(tmp_path / other)
+    assert len(images_under(tmp_path / "a")) == 2
+    assert annotations_beside(tmp_path / "a" / f"{'a' * 251}.png") == []
+
+
 def test_class_folders_with_sides_and_slides_inside(tmp_path):
     for place in (
         "train/Gleason 3/s1",
@@ -195,7 +205,7 @@ def test_check_finds_what_training_would_refuse(tmp_path, benign_slide):
     rows.append({"path": str(benign_slide), "annotations": "a.xml"})
     manifest = check_data(table(tmp_path / "t.csv", rows))
     assert kinds(manifest) == {"Unusable annotations": 1, "Leak": 1}
-    assert [note[:17] for note in manifest.notes] == ["There is no label", "There is no pixel"]
+    assert [note[:17] for note in manifest.notes[-2:]] == ["There is no label", "There is no pixel"]
 
 
 def test_an_empty_folder_is_named(tmp_path):

@@ -17,6 +17,8 @@ from acinus.slides.failures import named_failures
 
 SUFFIXES = (".h5", ".hdf5")
 FORMAT_VERSION = 3
+_CHECKSUMMED = {"compression": "gzip", "compression_opts": 0}
+"""Not compressed. HDF5's own checksum cannot tell two bytes of 0 from two of 255."""
 _UM_AT_1X = 10
 """TRIDENT states scale as magnification, with 20x for 0.5 µm/px."""
 
@@ -56,7 +58,7 @@ def write_features(path: Path, bag: Bag, embedding: Embedding, origin: Origin) -
     with replacing(path) as partial, h5py.File(partial, "w", libver=("v110", "v110")) as file:
 
         def store(name: str, values: Any, dtype: str) -> Any:
-            return file.create_dataset(name, data=values, dtype=dtype, fletcher32=True)
+            return file.create_dataset(name, data=values, dtype=dtype, **_CHECKSUMMED)
 
         features = store("features", bag.features, "float32")
         features.attrs.update(encoder=encoder.name, name=origin.name)

@@ -1,5 +1,7 @@
 """Naming what went wrong when a slide or image file is read."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,6 +23,9 @@ def named_failures(noun: str) -> Iterator[None]:
     except MemoryError as error:
         raise SlideError(f"There is not enough memory to read the {noun}.") from error
     except Exception as error:  # damage can make them raise anything
+        # A damaged offset gives EINVAL. Any other number is the disk's or the network's fault.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise SlideError(f"The file cannot be read: {os.strerror(error.errno)}.") from error
         raise SlideError(f"The {noun} is damaged or cut short ({cause_of(error)}).") from error
 
 

@@ -1,5 +1,6 @@
 """Label masks: images that hold a whole number, or a colour, for each pixel."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +105,8 @@ def _deep_tiff(tiff: tifffile.TiffFile, width: int) -> NDArray[Any]:
     pages = [level.keyframe for level in tiff.series[0].levels]
     page = next((own for own in reversed(pages) if own.imagewidth >= width), pages[0])
     refuse_if_too_large_to_decode(page.imagewidth, page.imagelength)
+    if len(page.dataoffsets) != math.prod(page.chunked):  # tifffile would fill in zeros
+        raise ValueError("it holds fewer pixels than its header claims")
     if page.samplesperpixel > 1:
         raise SlideError("A mask of several channels must have 8 bits in each.")
     step = max(1, page.imagewidth // width)

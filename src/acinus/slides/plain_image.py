@@ -26,7 +26,8 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "JPEG2000")
 
 
 def refuse_if_too_large_to_decode(width: int, height: int) -> None:
-    if width * height > MAX_WHOLE_PIXELS:
+    """A damaged tag can hold bytes in place of a number, and multiplying would repeat them."""
+    if int(width) * int(height) > MAX_WHOLE_PIXELS:
         raise SlideError(
             f"The file stores {width:,} × {height:,} px in one piece and the limit is "
             f"{MAX_WHOLE_PIXELS:,} px: save it as a tiled TIFF."

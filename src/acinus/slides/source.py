@@ -6,6 +6,8 @@ from typing import Protocol
 
 from acinus.units import Rgb
 
+MAX_COORDINATE = 10**8
+"""No slide reaches this far."""
 MIN_TILE_PX = 256
 """Thinner strips are read several at a time."""
 

@@ -29,12 +29,14 @@ def is_litter(path: Path) -> bool:
     return path.name.startswith(".") or path.name in ("__MACOSX", "@eaDir")
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    above += (folder.resolve(),)
     for path in entries(folder):
         if not path.is_dir():
             yield path
-        elif not folder.resolve().is_relative_to(path.resolve()):  # links may lead in a circle
-            yield from files_under(path)
+        # Links may lead in a circle.
+        elif not any(own.is_relative_to(path.resolve()) for own in above):
+            yield from files_under(path, above)
 
 
 def images_under(folder: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from acinus.datasets.manifest import SIDE_NAMES, Fault, Manifest, Sample, Square
 from acinus.errors import TableError
 from acinus.files import sha256_of
 from acinus.slides.scale import row_mpp
+from acinus.slides.source import MAX_COORDINATE
 from acinus.tables import Row, check_replaceable, read_table, write_table
 from acinus.wording import some
 
@@ -29,7 +30,6 @@ _OTHER_NAMES = {
     *("slide_id", "slideid", "patient_id", "patientid", "data_provider", "kfold", "annotation"),
     *("isup_grade", "specimen_id", "case", "case_id"),
 }
-MAX_COORDINATE = 10**8
 
 
 def read_user_table(table: Path) -> Manifest:

@@ -51,8 +51,10 @@ def _areas(geometry: dict[str, Any] | None) -> Iterator[Geometry]:
         for part in geometry["geometries"]:
             yield from _areas(part)
         return
-    polygons = {"Polygon": [geometry["coordinates"]], "MultiPolygon": geometry["coordinates"]}
-    for rings in filter(None, polygons[geometry["type"]]):
+    if geometry["type"] not in ("Polygon", "MultiPolygon"):
+        raise ValueError(f"{geometry['type']!r} is no GeoJSON type")
+    parts = geometry["coordinates"]
+    for rings in filter(None, [parts] if geometry["type"] == "Polygon" else parts):
         outer, *holes = (enclosed(np.array([p[:2] for p in ring], float)) for ring in rings)
         yield outer.difference(shapely.union_all(holes)) if holes else outer
 

@@ -10,9 +10,9 @@ import shapely
 from shapely import Geometry
 
 from acinus.errors import AnnotationError
+from acinus.slides.source import MAX_COORDINATE
 from acinus.units import Floats
 
-MAX_COORDINATE = 1e8
 MAX_CROSSINGS = 20_000
 
 
