@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from mosaics import make_mosaics
+from timing import row, table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -28,11 +29,11 @@ def report_geometry(name: str, cases: list[tuple[acinus.Analysis, float, float, 
     tumours = [abs(found.tumour_mm / tumour - 1) for found, _, tumour, _ in cases if tumour]
     right = sum(found.gleason_score == score for found, *_, score in cases)
     errors = [f"{np.median(values):.1%}, {max(values):.1%}" for values in (cores, tumours)]
-    print(f"| {len(cases)} {name} | {' | '.join(errors)} | {right} of {len(cases)} |")
+    row(f"{len(cases)} {name}", *errors, f"{right} of {len(cases)}")
 
 
 def main() -> None:
-    print("| Slides | Core length: median, worst error | Tumour length | Score right |")
+    table("Slides", "Core length: median, worst error", "Tumour length", "Score right")
     with tempfile.TemporaryDirectory() as folder:
         for name, options in MOSAICS.items():
             slides, cases = make_mosaics(Path(folder, name), options), []

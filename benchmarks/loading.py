@@ -15,6 +15,7 @@ from pathlib import Path
 
 import torch
 from mosaics import data_folder, make_mosaics
+from timing import row, table
 
 import acinus
 from acinus.datasets.images import Images, rule_for
@@ -86,7 +87,7 @@ def time_loading(name: str, data: Path, recipe: str, out: Path, *, kept: bool = 
     loader.close()
     rate = plan.schedule.batch_size / statistics.median(loaded for _, loaded in rounds)
     busy = statistics.median(bare / loaded for bare, loaded in rounds)
-    print(f"| `{recipe}` | {name} | {rate:,.0f} | {busy:.0%} |", flush=True)
+    row(f"`{recipe}`", name, f"{rate:,.0f}", f"{busy:.0%}")
 
 
 def main() -> None:
@@ -97,8 +98,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         make_mosaics(scratch / "slides", "--count 6 --seed 73")
-        print(f"| Recipe | Tiles from | Tiles a second on {choose_device()} | Network busy |")
-        print("|---|---|---|---|")
+        table("Recipe", "Tiles from", f"Tiles a second on {choose_device()}", "Network busy")
         for recipe in recipes:
             time_loading("memory", tiles, recipe, scratch)
             if recipe != "histovit":

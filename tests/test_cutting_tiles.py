@@ -188,6 +188,7 @@ def test_tiles_are_coordinates_until_images_are_asked_for(acinus, tmp_path, slid
     options = ["--size", 100, "--tile-mpp", 1]
     done = acinus("tiles", "in", "--out", "out", *options)
     assert (done.returncode, "broken.tiff" in done.stderr) == (1, True)
+    assert "died" not in done.stderr
     assert not list((tmp_path / "out").rglob("*.png"))
     assert acinus("tiles", "in/a.tiff", "--out", "saved", "--images", *options).returncode == 0
     shutil.move(tmp_path, moved := tmp_path.with_name("moved-tiles"))
@@ -233,6 +234,31 @@ def test_a_rerun_cuts_only_what_changed(tmp_path, slide, monkeypatch):
     assert (cut(tmp_path), calls) == (first, [])
     marked(slide, Gleason4=(2000, 800, 2200, 900))
     assert set(cut(tmp_path).values()) == {"gleason4"}
+
+
+@pytest.mark.parametrize("step", ["find_tissue", "_squares"])
+def test_a_slide_that_crashes_its_decoder_is_named(acinus, tmp_path, slide, step):
+    marked(shutil.move(slide, slide.with_stem("groß")), G3=(2000, 800, 2200, 900))
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys, threading\n"
+        f"def die(frame, *_): frame.f_code.co_name == {step!r} and os._exit(139)\n"
+        "def hook(event, args):\n"
+        "    if event == 'open' and str(args[0]).endswith('.tiff'):\n"
+        "        sys.setprofile(die), threading.setprofile(die)\n"
+        "sys.addaudithook(hook)\n"
+    )
+    done = acinus("tiles", "in", "--out", "out", "--images", env={"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 139
+    assert f"died while it read {slide.resolve().with_stem('groß')}. " in done.stderr
+
+
+def test_check_lists_every_name_to_map_and_the_slides_without_marks(tmp_path, slide):
+    for number in range(5):
+        own = shutil.copy(slide, slide.with_stem(str(number)))
+        marked(own, **{f"Drüse {number}": (2000, 800, 2200, 900)})
+    found = api.check_data(slide.parent)
+    assert all(f"'Drüse {number}' (1)" in found.notes[0] for number in range(5))
+    assert [fault.sample.path for fault in found.faults if "0+0" in fault.cause] == ["a.tiff"]
 
 
 def test_the_users_own_table_is_never_written_over(tmp_path, slide):

@@ -1,6 +1,7 @@
 """Each encoder's loading, scaling and pooling, against its own library."""
 
 import json
+import os
 import re
 
 import made_sets
@@ -189,10 +190,34 @@ def test_wrong_weights_and_foreign_code_are_refused(tmp_path):
     for change, message in (
         ({"num_hidden_layers": 2}, "weights lack"),
         ({"auto_map": {"AutoModel": "own.Model"}}, "ACINUS_TRUST_REMOTE_CODE"),
+        ({"attn_implementation": "some/kernel"}, "ACINUS_TRUST_REMOTE_CODE"),
+        ({"vision_config": {"_attn_implementation_internal": "a/b"}}, "ACINUS_TRUST_REMOTE_CODE"),
     ):
         (tmp_path / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(ModelError, match=message):
             loaded(str(tmp_path))
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_a_folders_pickle_is_never_run(tmp_path, library):
+    import torch
+
+    class Code:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    if library == "timm":
+        made_sets.save_timm(tmp_path / "w", "vit_tiny_patch16_224", BLOCK)
+    else:
+        made_sets.save_transformers(tmp_path / "w", "vit", hidden_size=12, intermediate_size=8)
+    (weights := tmp_path / "w/model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ModelError, match="cannot be loaded"):
+        loaded(str(tmp_path / "w"))
+    weights.unlink()
+    torch.save({"weight": Code()}, tmp_path / "w/pytorch_model.bin")
+    with pytest.raises(ModelError, match="damaged, or holds more than weights"):
+        loaded(str(tmp_path / "w"))
+    assert not (tmp_path / "ran").exists()
 
 
 def test_macenko_agrees_with_torchstain_and_survives_blank_tiles(data):

@@ -263,6 +263,27 @@ def test_pairing_finds_a_gain_that_the_two_intervals_hide(acinus, tmp_path, riva
     assert same["differences"]["accuracy"] == {"value": 0, "low": 0, "high": 0, "p_value": 1}
 
 
+def test_a_comparison_writes_over_nothing_but_an_earlier_one(tmp_path, rivals):
+    (page := tmp_path / "comparison.html").write_text("mine")
+    with pytest.raises(UsageError, match="not an earlier result"):
+        api.compare(rivals, tmp_path)
+    with pytest.raises(UsageError, match="is a file"):
+        api.compare(rivals, page)
+    assert page.read_text() == "mine"
+    for runs in (rivals, rivals[::-1]):
+        api.compare(runs, tmp_path / "c")
+    assert json.loads((tmp_path / "c/comparison.json").read_text())["runs"][0]["name"] == "b.csv"
+
+
+@pytest.mark.parametrize(
+    ("groups", "said"), [(1, "only 1 group, so they have no intervals"), (12, "are too narrow")]
+)
+def test_a_report_says_when_there_are_too_few_groups(tmp_path, groups, said):
+    rows = [{"path": n, "patient": n % groups, "label": "G3", "pred": "NC"} for n in range(12)]
+    api.evaluate(table(tmp_path / "t.csv", rows), out=tmp_path / "e")
+    assert said in (tmp_path / "e/report.html").read_text("utf-8")
+
+
 def test_runs_on_other_samples_or_labels_are_not_compared(rivals):
     rows = read_csv(rivals[1])
     table(rivals[1], [row | {"path": f"/elsewhere/{row['path']}"} for row in rows])

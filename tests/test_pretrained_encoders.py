@@ -113,6 +113,7 @@ def test_a_grader_on_its_features_is_scored_only_on_what_it_never_met(run, slide
     assert not sides_of(grader)["test"] & sides_of(run)["train"]
     assert grader.card.licences["encoder encoder"] == "MIT"
     assert grader.card.about.credits == ("Drawn",)
+    assert [own.sha256 for own in grader.card.training.ancestors] == [run.sha256]
     assert "Own" not in grader.card.about.limits
     assert "The encoder is a toy." in api.Evaluation.load(grader.folder).protocol.cautions
     assert grader.card.embeddings[0].encoder.file in grader.card.files  # so no PyTorch is needed

@@ -53,6 +53,7 @@ def test_the_report_is_whole_by_itself_and_shows_the_figures(show, tmp_path, pre
     assert widths == [40] * 24
     assert page.get_by_role("columnheader", name=HOSTILE).count() == 1
     assert str(tmp_path) not in page.content()
+    assert "too narrow" not in page.content()
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 

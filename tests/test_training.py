@@ -104,6 +104,11 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, tile_set, recipe, mo
     assert not (tmp_path / "broken/model.json").exists()
     with pytest.raises(UsageError, match=r"schedule\.seed was 0, and is now 1"):
         api.train_tiles(tile_set, tmp_path / "broken", recipe(), seed=1)
+    shutil.copytree(tmp_path / "broken", tmp_path / "damaged")
+    checkpoint = tmp_path / "damaged/checkpoint.safetensors"
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b"network/head", b"network/lost"))
+    with pytest.raises(UsageError, match=r"checkpoint\.safetensors is damaged"):
+        api.train_tiles(tile_set, tmp_path / "damaged", recipe(), device="cpu")
     resumed = api.train_tiles(tile_set, tmp_path / "broken", recipe(), progress=note, device="cpu")
     whole = api.train_tiles(tile_set, tmp_path / "whole", recipe(), device="cpu")
     assert steps == list(range(1, len(steps) + 1))
@@ -142,12 +147,24 @@ def test_a_bad_row_stops_the_run_before_training(tmp_path, table, recipe, change
         api.train_tiles(data, tmp_path / "run", recipe())
 
 
-def test_the_minimum_focus_is_never_fitted_on_test_patients(tmp_path, table, recipe, cancer_slide):
+@pytest.mark.parametrize(("patient", "side"), [("phantom-3", "test"), ("phantom-4", "training")])
+def test_the_minimum_focus_is_never_fitted_on_test_or_training_patients(
+    tmp_path, table, recipe, cancer_slide, patient, side
+):
     data = table(lambda _, row: {"split": "test" if row["patient"] == "phantom-3" else "train"})
     slides = tmp_path / "slides.csv"
-    slides.write_text(f"path,grade_group,patient\n{cancer_slide},2,phantom-3\n{cancer_slide},0,x\n")
-    with pytest.raises(LeakError, match="test side"):
-        api.train_tiles(data, tmp_path / "run", recipe(), focus_slides=slides)
+    slides.write_text(f"path,grade_group,patient\n{cancer_slide},2,{patient}\n{cancer_slide},0,x\n")
+    settings = {"split.validation_share": 0}
+    with pytest.raises(LeakError, match=f"{side} side"):
+        api.train_tiles(data, tmp_path / "run", recipe(), focus_slides=slides, settings=settings)
+
+
+def test_focus_slides_without_a_pixel_size_take_the_options(tmp_path, cancer_slide):
+    from acinus.training.focus import read_graded_slides
+
+    slides = tmp_path / "slides.csv"
+    slides.write_text(f"path,grade_group,mpp\n{cancer_slide},2,\n{cancer_slide},0,2\n")
+    assert [own.sample.mpp for own in read_graded_slides(slides, 0.5)] == [0.5, 2]
 
 
 def test_thresholds_are_fitted_by_models_that_never_saw_the_patient(

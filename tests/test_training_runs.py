@@ -121,7 +121,7 @@ def test_a_vit_trained_on_prostate_tiles_grades_in_both_runners(tmp_path, tile_s
     assert np.allclose(onnx.cells.scored, torch.cells.scored, atol=2e-3)
 
 
-def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, tile_set):
+def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, tile_set, caplog):
     rows = [row | {"path": str(tile_set.parent / row["path"])} for row in read_csv(tile_set)]
     rows = [row for row in rows if row["label"] != "gleason3"]
     known = [
@@ -130,6 +130,8 @@ def test_adapting_starts_from_the_model_and_inherits_what_it_has_seen(tmp_path, 
     data, parent = table(tmp_path / "t.csv", known), api.load_model("phantom-tiles")
     model = api.train_tiles(data, tmp_path / "run", start_from="phantom-tiles", epochs=1)
     assert model.patterns.classes == ("benign", "gleason4", "gleason5")
+    assert "no gleason3, so the new model will no longer find it" in caplog.text
+    assert "too few for sound intervals" in caplog.text
     assert (model.patterns.network, model.card.about.synthetic) == (parent.patterns.network, True)
     assert [(a.name, a.sha256) for a in model.card.training.ancestors] == [
         ("phantom-tiles", parent.sha256)

@@ -1,9 +1,12 @@
 """Evaluations and comparisons, for the terminal."""
 
+from collections.abc import Sequence
+
 from rich.table import Column, Table
 
 from acinus.cli.terminal import console, plain, print_topics
 from acinus.evaluation.comparison import Comparison
+from acinus.evaluation.intervals import interval_cautions
 from acinus.evaluation.probing import PROBE_TITLES, Probes
 from acinus.evaluation.result import Evaluation
 from acinus.evaluation.titles import headline, title
@@ -13,20 +16,15 @@ from acinus.wording import count
 
 def print_evaluation(evaluation: Evaluation) -> None:
     protocol, chance = evaluation.protocol, evaluation.chance
+    tested = [f"p = {chance.p_value:.4f}, shuffling {chance.shuffled}"] if chance else []
     size = f"{count(evaluation.samples, 'sample')} in {count(evaluation.groups, 'group')}"
     print_topics(
         [
             ("Scored", f"{protocol.predictions} against {protocol.data}"),
             ("Scored", f"{size}; {protocol.split}"),
-            *(("Cautions", caution) for caution in protocol.cautions),
+            *_cautions(protocol.cautions, evaluation.groups),
             *(("Figures", str(figure)) for figure in evaluation.headline),
-            *[
-                (
-                    "Against chance",
-                    chance and f"p = {chance.p_value:.4f}, shuffling {chance.shuffled}",
-                )
-            ]
-            * bool(chance),
+            *(("Against chance", line) for line in tested),
         ]
     )
 
@@ -38,7 +36,7 @@ def print_probes(probes: Probes) -> None:
         [
             ("Scored", f"{size} of {probes.data}; {probes.split}"),
             *(("Encoders", f"{name}: {view}") for name, view in probes.encoders.items()),
-            *(("Cautions", caution) for caution in probes.cautions),
+            *_cautions(probes.cautions, probes.groups),
             ("Figures", f"{means}; under it, the paired difference from {probes.rows[0].encoder}"),
         ]
     )
@@ -57,7 +55,7 @@ def print_probes(probes: Probes) -> None:
 def print_comparison(comparison: Comparison) -> None:
     out, (first, *others) = console(), comparison.runs
     size = f"{count(comparison.samples, 'sample')} in {count(comparison.groups, 'group')}"
-    cautions = (("Cautions", caution) for caution in comparison.cautions)
+    cautions = _cautions(comparison.cautions, comparison.groups)
     print_topics([("Compared on", f"{size}; {comparison.grouping}"), *cautions])
     for run in others:
         names = ("", first.name, run.name, "Difference, with its paired 95% interval")
@@ -70,3 +68,7 @@ def print_comparison(comparison: Comparison) -> None:
             )
         out.print()
         out.print(table)
+
+
+def _cautions(own: Sequence[str], groups: int) -> list[tuple[str, str]]:
+    return [("Cautions", caution) for caution in (*own, *interval_cautions(groups))]

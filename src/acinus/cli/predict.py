@@ -21,13 +21,14 @@ def predict(
     from acinus.cli.terminal import plain, progress_bar
     from acinus.evaluation.predict import predict as predict_tiles
     from acinus.models.folder import load_model
+    from acinus.wording import count
 
     with progress_bar() as progress:
         found = predict_tiles(data, load_model(model, runner), out=out, mpp=mpp, progress=progress)
     for index, cause in list(found.failures.items())[:MAX_FAILURES_SHOWN]:
         typer.echo(plain(f"{found.samples[index].origin}: {cause}"), err=True)
     done = len(found.samples) - len(found.failures)
-    typer.echo(f"Classified {done} of {len(found.samples)} images into {plain(out)}.")
+    typer.echo(f"Classified {done} of {count(len(found.samples), 'image')} into {plain(out)}.")
     for caution in found.cautions:
         typer.echo(caution, err=True)
     raise typer.Exit(1 if found.failures else 0)

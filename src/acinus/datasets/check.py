@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from acinus.datasets.contents import check_contents
@@ -12,11 +13,16 @@ from acinus.datasets.layouts.table import COLUMNS, write_manifest
 from acinus.datasets.manifest import Fault, Manifest
 from acinus.datasets.read import Data, read_manifest
 from acinus.datasets.splits import assign_folds
-from acinus.datasets.tiling import find_annotations, is_slide
+from acinus.datasets.tiling import (
+    can_give_labels,
+    find_annotations,
+    is_slide,
+    nothing_marked,
+)
 from acinus.errors import AnnotationError
 from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
-from acinus.slides.annotations.outlines import read_annotations
+from acinus.slides.annotations.outlines import UNNAMED, read_annotations, read_drawing
 from acinus.slides.scale import HOW_TO_STATE
 from acinus.tables import check_replaceable, write_table
 from acinus.wording import count, some
@@ -42,11 +48,12 @@ def check_data(
     manifest = check_files(check_repeats(read_manifest(data, mpp=mpp, class_map=class_map)))
     manifest = find_annotations(manifest)
     manifest = manifest.changed(faults=_annotation_faults(manifest, class_map))
+    manifest = manifest.changed(faults=_unmarked(manifest))
     tiles = Manifest(tuple(sample for sample in manifest.sound if not is_slide(sample)))
     tiles = check_contents(tiles, Images(Network(mpp=None)), progress)
     read = {sample.key: sample for sample in tiles.samples}
     manifest = manifest.changed((read.get(s.key, s) for s in manifest.samples), tiles.faults)
-    manifest = manifest.changed(faults=_leaks(manifest), notes=_lacks(tiles))
+    manifest = manifest.changed(faults=_leaks(manifest), notes=[*_names(manifest), *_lacks(tiles)])
     if folds is not None:
         manifest = manifest.changed(assign_folds(manifest.samples, folds, seed))
     if out:
@@ -66,6 +73,27 @@ def _annotation_faults(manifest: Manifest, class_map: Mapping[str, str] | None) 
                 read_annotations(sample.annotations, class_map)
         except AnnotationError as error:
             yield Fault(BAD_ANNOTATIONS, sample, str(error))
+
+
+def _names(manifest: Manifest) -> Iterator[str]:
+    """Only a few faults are shown, and `--map` needs the names in all of them."""
+    names = Counter[str]()
+    for fault in manifest.faults:
+        if fault.kind == BAD_ANNOTATIONS and fault.sample.annotations:
+            with suppress(AnnotationError):
+                shapes = read_drawing(fault.sample.annotations).shapes
+                names.update(next(iter(shape.names), UNNAMED) for shape in shapes)
+    if names:
+        listed = (f"{name!r} ({number:,})" for name, number in names.most_common())
+        yield f"The shapes in the unusable annotations are named {some(listed, 30)}."
+
+
+def _unmarked(manifest: Manifest) -> Iterator[Fault]:
+    """Among outlined slides, one without outlines is easily believed to count as benign."""
+    if any(sample.annotations for sample in manifest.samples):
+        for sample in manifest.sound:
+            if not can_give_labels(sample) and is_slide(sample):
+                yield nothing_marked(sample)
 
 
 def _leaks(manifest: Manifest) -> Iterator[Fault]:

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +12,11 @@ import numpy as np
 from acinus.datasets.faults import CONFLICT, UNUSABLE
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Manifest, Sample
+from acinus.datasets.witness import reading
 from acinus.errors import SlideError
 from acinus.models.card import DIGEST_CHARS
 from acinus.progress import Progress, silent
+from acinus.units import Rgb
 
 _PART_BYTES = 2**20
 _BLANK_RANGE = 8
@@ -39,10 +41,23 @@ def with_digests(samples: Iterable[Sample]) -> list[Sample]:
     return [replace(sample, digest=digests.get(sample.file)) for sample in samples]
 
 
+def first_reading(
+    images: Images, samples: Sequence[Sample]
+) -> Iterator[tuple[int, Rgb | SlideError]]:
+    """As `images.stream`, but a slide that crashes its decoder is named."""
+    by_slide: dict[Path | None, list[int]] = defaultdict(list)
+    for index, sample in enumerate(samples):
+        by_slide[sample.file if sample.square else None].append(index)
+    for slide, indices in by_slide.items():
+        with reading(slide) if slide else nullcontext():
+            for position, found in images.stream([samples[index] for index in indices]):
+                yield indices[position], found
+
+
 def check_contents(manifest: Manifest, images: Images, progress: Progress = silent) -> Manifest:
     """Read every sample once, so that a bad one shows now."""
     samples, faults = with_digests(manifest.sound), []
-    for done, (index, found) in enumerate(images.stream(samples), 1):
+    for done, (index, found) in enumerate(first_reading(images, samples), 1):
         sample = samples[index]
         if isinstance(found, SlideError):
             faults.append(Fault(UNUSABLE, sample, str(found)))

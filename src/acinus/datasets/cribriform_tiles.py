@@ -51,7 +51,7 @@ def cribriform_tiles(
     if bare:
         own = check_files(check_repeats(replace(candidates, samples=tuple(bare), faults=())))
         own = check_contents(own, images, progress)
-        note = f"{count(len(bare), 'tile')} have no mask, and were taken as pattern 4 throughout."
+        note = f"Taken as pattern 4 throughout, for lack of a mask: {count(len(bare), 'tile')}."
         found = found.changed([*found.samples, *own.samples], own.faults, [note])
         whole = Labels.of(LabelMap(np.zeros((1, 1), np.uint8), ("gleason4",)))
         for sample in own.sound:

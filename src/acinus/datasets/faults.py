@@ -50,7 +50,8 @@ def check_repeats(manifest: Manifest) -> Manifest:
 
 def check_labelled(manifest: Manifest) -> Manifest:
     unlabelled = (sample for sample in manifest.sound if not sample.label)
-    return manifest.changed(faults=(Fault("No label", s, "there is no label") for s in unlabelled))
+    cause = "there is no label; a slide needs a gleason_score or annotations"
+    return manifest.changed(faults=(Fault("No label", s, cause) for s in unlabelled))
 
 
 def refuse_serious(manifest: Manifest, skip_faulty: bool) -> None:

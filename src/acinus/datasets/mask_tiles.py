@@ -18,12 +18,20 @@ from acinus.datasets.label_shares import is_panda_mask
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample, Square
 from acinus.datasets.pixel_labels import Labels, MaskTile
 from acinus.datasets.slide_labels import conflict_in, unmarked_basis
-from acinus.datasets.tiling import NOTHING_MARKED, find_annotations, named_slides, remembered
+from acinus.datasets.tiling import (
+    NOTHING_MARKED,
+    can_give_labels,
+    find_annotations,
+    named_slides,
+    nothing_marked,
+    opens_as_slide,
+    remembered,
+)
+from acinus.datasets.witness import reading
 from acinus.errors import AnnotationError, DataError, SlideError
 from acinus.models.patterns_part import Network
 from acinus.progress import Progress
 from acinus.records import Record
-from acinus.slides.formats import is_whole_slide
 from acinus.slides.plain_image import image_size
 from acinus.slides.scale import upsampling
 from acinus.slides.slide import open_slide
@@ -64,7 +72,7 @@ def cut_masks(
     manifest = find_annotations(check_files(check_repeats(manifest)))
     sound = manifest.sound
     rule = rule.model_copy(update={"grey_levels": grey_levels(sound)})
-    slides = [s for s in sound if not s.square and is_whole_slide(s.file)]
+    slides = [s for s in sound if not s.square and opens_as_slide(s.file)]
     named = dict(zip((s.key for s in slides), named_slides(slides), strict=True))
     sound = [named.get(sample.key, sample) for sample in sound]
 
@@ -85,7 +93,9 @@ def cut_masks(
         ]
     disagreeing = [fault for fault in faults if fault.kind == _DISAGREES]
     if len(disagreeing) > MAX_CONFLICTS * sum(s.label in CANCERS for s in sound):
-        heading = f"{count(len(disagreeing), 'mask')} disagree with their tiles' labels, as in:"
+        heading = (
+            f"Masks disagree with their tiles' labels in {count(len(disagreeing), 'row')}, as in"
+        )
         raise DataError(f"{heading} {disagreeing[0]} Are the masks' values as --map takes them?")
     samples, copies = join_copies(with_digests(s for s in sound if s.key in tiles))
     notes = []
@@ -98,16 +108,15 @@ def cut_masks(
 
 
 def _cut(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
-    if not (sample.known_benign or sample.annotations or sample.mask):
-        cause = f"{sample.path} has no annotations or mask, and is not known to be benign"
-        return _Cut(fault=(NOTHING_MARKED, cause, False))
+    if not can_give_labels(sample):
+        return _Cut(fault=(NOTHING_MARKED, nothing_marked(sample).cause, False))
     if sample.square and (sample.mask or sample.annotations):
         cause = "a row with side_px cannot have a mask or annotations: list its slide once instead"
         return _Cut(fault=(BAD_ANNOTATIONS, cause, True))
     if is_panda_mask(sample) and str(sample.centre).casefold() == "karolinska":
         return _Cut(fault=("Karolinska's masks outline no glands, so not used", sample.path, False))
     try:
-        whole = not sample.square and (sample.annotations or is_whole_slide(sample.file))
+        whole = not sample.square and (sample.annotations or opens_as_slide(sample.file))
         scaled = rule.network.mpp and not sample.square
         if whole or (scaled and max(image_size(sample.file)) > LARGEST_IMAGE_PX):
             return _cut_slide(sample, rule)
@@ -141,7 +150,7 @@ def _cut_image(sample: Sample, images: Images, rule: MaskRule) -> _Cut:
 
 def _cut_slide(sample: Sample, rule: MaskRule) -> _Cut:
     network = rule.network
-    with open_slide(sample.file, sample.mpp) as slide:
+    with reading(sample.file), open_slide(sample.file, sample.mpp) as slide:
         upsampling(slide.mpp, network.scale)
         tissue, size = find_tissue(slide), (slide.width, slide.height)
         limit = slide.mpp * math.sqrt(math.prod(size) / MAX_LABEL_PIXELS)

@@ -10,6 +10,7 @@ from acinus.clinical.patterns import CANCERS, CRIBRIFORM, STROMA
 from acinus.datasets.faults import BAD_ANNOTATIONS, CONFLICT, UNUSABLE
 from acinus.datasets.label_shares import Shares, is_panda_mask, mask_shares, outline_shares
 from acinus.datasets.manifest import Sample
+from acinus.datasets.witness import reading
 from acinus.errors import AnnotationError, SlideError
 from acinus.records import Record
 from acinus.slides.scale import upsampling
@@ -54,7 +55,7 @@ class SlideTiles(Record):
 
 def label_slide(sample: Sample, rule: TileRule) -> SlideTiles:
     try:
-        with open_slide(sample.file, sample.mpp) as slide:
+        with reading(sample.file), open_slide(sample.file, sample.mpp) as slide:
             upsampling(slide.mpp, Mpp(rule.mpp))
             tiles = tile_slide(slide, rule.size_px, rule.mpp, min_tissue=rule.tiling.min_tissue)
             shares = Shares()

@@ -191,9 +191,9 @@ class _Pool:
                 parts[sides.get(group, "train")].append(sample)
         kept = LEAKING if self.settings.by_tile else grouping(self.samples)
         if self.seen:
-            how += f"; {count(len(self.seen), 'group')} known to the starting model only train"
+            how += f"; {count(len(self.seen), 'group')} known to the starting model, never scored"
         if self.withheld:
-            how += f"; {count(len(self.met), 'group')} from the encoder's pretraining only train"
+            how += f"; {count(len(self.met), 'group')} from the encoder's pretraining, never scored"
         elif self.met:
             how += f"; LEAK: {count(len(self.met), 'group')} from the encoder's pretraining may be "
             how += "scored, so the figures are not independent"

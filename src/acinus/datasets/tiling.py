@@ -14,6 +14,7 @@ import numpy as np
 from acinus.datasets.faults import BAD_ANNOTATIONS, UNUSABLE
 from acinus.datasets.manifest import Fault, Manifest, Sample, Square
 from acinus.datasets.slide_labels import UNMARKED, SlideTiles, TileRule, label_slide
+from acinus.datasets.witness import reading
 from acinus.errors import SlideError
 from acinus.files import replacing, write_text
 from acinus.progress import Progress, silent
@@ -48,7 +49,7 @@ def cut_slides(
     manifest = find_annotations(manifest)
     slides: list[Sample] = []
     images: list[Sample] = []
-    faults, notes = [], []
+    faults, notes = list[Fault](), []
     for sample in manifest.sound:
         (slides if is_slide(sample) else images).append(sample)
     if or_unlabelled and not any(map(can_give_labels, slides)):
@@ -57,9 +58,7 @@ def cut_slides(
         notes += ["No slide has annotations or a mask, so the tiles have no labels."] * bool(slides)
         unlabelled = True
     if not unlabelled:
-        for sample in filterfalse(can_give_labels, slides):
-            cause = f"{sample.path} has no annotations or mask, and is not known to be benign"
-            faults.append(Fault(NOTHING_MARKED, sample, cause, serious=False))
+        faults += map(nothing_marked, filterfalse(can_give_labels, slides))
         slides = list(filter(can_give_labels, slides))
 
     def work(sample: Sample) -> SlideTiles:
@@ -83,7 +82,7 @@ def find_annotations(manifest: Manifest) -> Manifest:
     samples, faults = [], []
     for sample in manifest.samples:
         bare = not (sample.square or sample.annotations or sample.mask)
-        bare = bare and (not sample.label or is_whole_slide(sample.file))
+        bare = bare and (not sample.label or opens_as_slide(sample.file))
         beside = annotations_beside(sample.file) if bare else []
         if len(beside) > 1:
             cause = f"{beside[0].name} and {beside[1].name} both lie beside it: keep one"
@@ -95,8 +94,8 @@ def find_annotations(manifest: Manifest) -> Manifest:
 def basis_notes(samples: Sequence[Sample]) -> list[str]:
     if unmarked := sum(sample.basis == UNMARKED for sample in samples):
         return [
-            f"Slides were taken as exhaustively annotated: {count(unmarked, 'benign tile')} "
-            "are unmarked tissue, so any cancer that was not outlined is among them."
+            "Slides were taken as exhaustively annotated: unmarked tissue gave "
+            f"{count(unmarked, 'benign tile')}, with any cancer that was not outlined."
         ]
     return []
 
@@ -112,7 +111,7 @@ def cut_images(manifest: Manifest, cut_px: int) -> Manifest:
             continue
         samples += [replace(sample, square=square) for square in squares] or [sample]
         cut += bool(squares)
-    note = f"{count(cut, 'large image')} were cut into tiles, which stay together and are scored."
+    note = f"Tiles were cut from {count(cut, 'large image')}. They stay together, and are scored."
     return manifest.changed(samples, faults, [note] if cut else [])
 
 
@@ -130,11 +129,21 @@ def is_slide(sample: Sample) -> bool:
         return False
     if sample.annotations or (not sample.label and (sample.mask or sample.grade_group is not None)):
         return True
-    return is_whole_slide(sample.file)
+    return opens_as_slide(sample.file)
+
+
+def opens_as_slide(file: Path) -> bool:
+    with reading(file):
+        return is_whole_slide(file)
 
 
 def can_give_labels(sample: Sample) -> bool:
     return bool(sample.known_benign or sample.annotations or sample.mask)
+
+
+def nothing_marked(sample: Sample) -> Fault:
+    cause = "has no annotations or mask; if it is benign, give it the gleason_score 0+0 in a table"
+    return Fault(NOTHING_MARKED, sample, f"{sample.path} {cause}", serious=False)
 
 
 def remembered(

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acinus.datasets.contents import check_contents, join_copies, with_digests
+from acinus.datasets.contents import check_contents, first_reading, join_copies, with_digests
 from acinus.datasets.faults import UNUSABLE, check_files, check_repeats
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample, Square
 from acinus.datasets.slide_labels import NO_TISSUE, SlideTiles, TileRule, label_slide
 from acinus.datasets.tiling import named_slides, remembered
+from acinus.datasets.witness import reading
 from acinus.errors import SlideError
 from acinus.models.patterns_part import Network
 from acinus.progress import Progress
@@ -103,8 +104,9 @@ def _bare(sample: Sample) -> Sample:
 
 def _windows(sample: Sample, network: Network) -> int | None:
     """None for what is cut as a slide, which may record its own pixel size."""
-    if (network.mpp and not sample.mpp) or not is_flat_image(sample.file):
-        return None
+    with reading(sample.file):
+        if (network.mpp and not sample.mpp) or not is_flat_image(sample.file):
+            return None
     if network.mpp and sample.mpp:
         with suppress(SlideError):  # reported when the image itself is read
             side = network.window_px * network.mpp / sample.mpp
@@ -124,7 +126,7 @@ def _unopened(squares: Sequence[Sample], images: Images) -> Iterator[Fault]:
     tried = list(ends.values())
     causes = {
         tried[index].file: str(found)
-        for index, found in images.stream(tried)
+        for index, found in first_reading(images, tried)
         if isinstance(found, SlideError)
     }
     return (Fault(UNUSABLE, s, causes[s.file]) for s in squares if s.file in causes)

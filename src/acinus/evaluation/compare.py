@@ -12,7 +12,7 @@ from acinus.evaluation.choices import Choices
 from acinus.evaluation.comparison import Comparison, Run, paired_difference
 from acinus.evaluation.intervals import estimate, resample
 from acinus.evaluation.joining import shared_key
-from acinus.evaluation.outputs import load_scored
+from acinus.evaluation.outputs import check_only_ours, load_scored
 from acinus.evaluation.report.page import render_comparison
 from acinus.evaluation.result import METRICS_FILE
 from acinus.evaluation.scored import Scored
@@ -40,6 +40,8 @@ def compare(
     """
     if isinstance(runs, str | Path) or len(runs) < 2 or seed < 0:
         raise UsageError("A comparison needs two runs or more, and a seed of 0 or more.")
+    if out:
+        check_only_ours(Path(out), Comparison, (FIGURES_FILE, PAGE_FILE))
     paths = [Path(run) for run in runs]
     cautions: dict[str, list[str]] = {}
     names, sets = _names(paths), []
@@ -101,7 +103,7 @@ def compare(
 def _aligned(sets: Sequence[Scored], names: Sequence[str], shared: bool) -> list[Scored]:
     """The same samples in the same order, grouped as in the run that has the fewest groups."""
     if not (key_of := shared_key(*(scored.samples for scored in sets))):
-        firsts = some(repr(scored.samples[0].path) for scored in sets)
+        firsts = some(scored.samples[0].path for scored in sets)
         raise TableError(f"The runs share no sample: their first ones are {firsts}.")
     rows = [{key_of(s): row for row, s in enumerate(scored.samples)} for scored in sets]
     keys = [key for key in rows[0] if all(key in own for own in rows)]

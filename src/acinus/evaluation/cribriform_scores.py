@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from acinus.datasets.contents import first_reading
 from acinus.datasets.cribriform_tiles import CLASSES, PATTERN_4, cribriform_tiles, images_for
 from acinus.datasets.faults import settle
 from acinus.datasets.manifest import Manifest, Sample
@@ -49,7 +50,7 @@ def whitened_features(tiles: Sequence[MaskTile], embedder: Embedder, progress: P
     size, stains = images.network.window_px, images.fit_stains(samples)
 
     def prepared() -> Iterator[tuple[int, Rgb]]:
-        for done, (index, image) in enumerate(images.stream(samples), 1):
+        for done, (index, image) in enumerate(first_reading(images, samples), 1):
             if isinstance(image, SlideError):
                 raise DataError(f"{samples[index].origin}: {image}")
             inside = tiles[index].labels.values(PATTERN_4, (size, size)) == 1

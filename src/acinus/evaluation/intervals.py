@@ -9,9 +9,11 @@ from acinus.evaluation.scored import Scored
 from acinus.records import Record
 from acinus.threads import in_order
 from acinus.units import Floats
+from acinus.wording import count
 
 DRAWS = 2000
 MIN_DEFINED = 0.9
+LEAST_GROUPS, FEW_GROUPS = 3, 12
 _BLOCK_VALUES = 2**19
 """Samples × draws that are worked on at once: few enough to stay in the processor's cache."""
 
@@ -29,9 +31,9 @@ def resample(sets: Sequence[Scored], seed: int, draws: int = DRAWS) -> list[dict
     width = max(8, _BLOCK_VALUES // len(sets[0].samples))
     rng = np.random.default_rng(seed)
 
-    def drawn(count: int) -> Floats:
-        picks = rng.integers(groups, size=(count, groups)) * count + np.arange(count)[:, None]
-        return np.bincount(picks.ravel(), minlength=groups * count).reshape(groups, count) * 1.0
+    def drawn(size: int) -> Floats:
+        picks = rng.integers(groups, size=(size, groups)) * size + np.arange(size)[:, None]
+        return np.bincount(picks.ravel(), minlength=groups * size).reshape(groups, size) * 1.0
 
     def measure(weights: Floats) -> list[dict[str, Floats]]:
         return [measured(weights) for measured in metrics]
@@ -54,10 +56,17 @@ def estimate(values: Floats, groups: int) -> Estimate:
     if not np.isfinite(value):
         return Estimate(value=None)
     defined = draws[np.isfinite(draws)]
-    if groups < 3 or len(defined) < max(1, MIN_DEFINED * len(draws)):
+    if groups < LEAST_GROUPS or len(defined) < max(1, MIN_DEFINED * len(draws)):
         return Estimate(value=round(value, 6))
     low, high = np.percentile(defined, [2.5, 97.5]).round(6)
     return Estimate(value=round(value, 6), low=low, high=high)
+
+
+def interval_cautions(groups: int) -> list[str]:
+    only = f"The figures rest on only {count(groups, 'group')}"
+    if groups < LEAST_GROUPS:
+        return [f"{only}, so they have no intervals, and may be far from the truth."]
+    return [f"{only}, so the intervals are too narrow."] * (groups <= FEW_GROUPS)
 
 
 def estimates(scored: Scored, seed: int = 0, draws: int = DRAWS) -> dict[str, Estimate]:

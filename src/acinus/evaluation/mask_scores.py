@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from acinus.clinical.patterns import CANCER, CANCERS, FINER, STROMA
+from acinus.datasets.contents import first_reading
 from acinus.datasets.faults import settle
 from acinus.datasets.images import Images
 from acinus.datasets.label_maps import UNKNOWN
@@ -123,7 +124,7 @@ def _cells(
     every = [(row, tile) for row, own in enumerate(owned) for tile in own]
     samples = [tile.sample for _, tile in every]
     stains = images.fit_stains(samples)
-    for done, (index, image) in enumerate(images.stream(samples), 1):
+    for done, (index, image) in enumerate(first_reading(images, samples), 1):
         row, tile = every[index]
         if isinstance(image, SlideError):
             raise DataError(f"{tile.sample.origin}: {image}")

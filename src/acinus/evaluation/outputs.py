@@ -12,6 +12,7 @@ from acinus.evaluation.scored import PREDICTIONS_FILE, Scored
 from acinus.evaluation.table_scores import score_table
 from acinus.files import write_text
 from acinus.models.folder import CARD_FILE
+from acinus.records import Record, read_versioned
 
 GRADER_FOLDER = "grader"
 FILES = (METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE)
@@ -21,18 +22,21 @@ def check_folder(out: Path, inputs: Sequence[Path]) -> None:
     """Only an earlier evaluation may be written over, and never one that is being read."""
     if (out / CARD_FILE).exists():
         raise UsageError(f"{out} holds a model and its own figures: choose another --out.")
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file, and --out names a folder.")
     if (out / PREDICTIONS_FILE).resolve() in (path.resolve() for path in inputs):
         raise UsageError(f"{out / PREDICTIONS_FILE} would be written over: choose another --out.")
     check_only_ours(out)
 
 
-def check_only_ours(out: Path) -> None:
+def check_only_ours(
+    out: Path, kind: type[Record] = Evaluation, names: Sequence[str] = FILES
+) -> None:
+    """The first of `names` holds a record of this kind, if the others are an earlier result's."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file, and --out names a folder.")
     with suppress(TableError):
-        Evaluation.load(out / METRICS_FILE)
+        read_versioned(out / names[0], kind, TableError)
         return
-    for name in FILES:
+    for name in names:
         if (out / name).exists():
             raise UsageError(f"{out / name} is not an earlier result: move it, or change --out.")
 

@@ -13,6 +13,7 @@ from acinus.datasets.faults import UNUSABLE, check_repeats, refuse_serious, sett
 from acinus.datasets.graded_slides import specimens, standing_for, whole_specimens, with_grades
 from acinus.datasets.manifest import Fault, Manifest, Sample
 from acinus.datasets.whole_slides import open_whole, whole_slides
+from acinus.datasets.witness import reading
 from acinus.errors import ModelError, SlideError
 from acinus.evaluation.choices import Choices
 from acinus.evaluation.scales import CLINICAL
@@ -104,7 +105,7 @@ def score_slides(
     refuse_serious(manifest, choices.skip_faulty)
 
     def analysed(sample: Sample) -> tuple[Analysis, Bag | None]:
-        with open_whole(sample.file, sample.mpp, tiles[sample.key]) as slide:
+        with reading(sample.file), open_whole(sample.file, sample.mpp, tiles[sample.key]) as slide:
             return analyse_open(slide, model, silent)
 
     members, faults, unfamiliar = specimens(manifest.sound), [], 0
@@ -131,9 +132,9 @@ def score_slides(
     notes = coverage_notes(model)
     if unscored and model.card.patterns:
         notes.append(
-            f"By the pattern map, {count(len(unscored), 'sample')} were suspicious or incomplete: "
-            f"{unscored.count(False)} benign, and {sum(unscored)} with cancer. They count as group "
-            "0, since no tumour was scored."
+            f"The pattern map left {count(len(unscored), 'sample')} suspicious or incomplete: "
+            f"{unscored.count(False)} benign, and {sum(unscored)} with cancer. Each counts as "
+            "group 0, since no tumour was scored."
         )
     if unfamiliar:
         notes.append(f"Unfamiliar tissue was flagged in {count(unfamiliar, 'sample')}.")

@@ -16,7 +16,7 @@ def unseen_by(manifest: Manifest, model: Model, choices: Choices) -> Manifest:
         return manifest
     share = f"{sum(met):,} of {count(len(samples), 'sample')}"
     overlap = (
-        f"{share} share a patient, slide or file with the training data of {model.card.about.name}"
+        f"{share} shared a patient, slide or file with the training data of {model.card.about.name}"
     )
     if choices.allow_overlap:
         return manifest.changed(notes=[f"LEAK: {overlap}, so the figures are inflated."])

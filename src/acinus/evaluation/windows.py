@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from acinus.datasets.contents import first_reading
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Sample
 from acinus.errors import SlideError
@@ -31,7 +32,7 @@ def window_means(
 
     `grid` gives the windows, where those are not the ones that `images` reads for.
     """
-    failures, stains, loaded = {}, images.fit_stains(samples), images.stream(samples)
+    failures, stains, loaded = {}, images.fit_stains(samples), first_reading(images, samples)
 
     def windows() -> Iterator[tuple[int, Rgb]]:
         for done, (index, found) in enumerate(loaded, 1):

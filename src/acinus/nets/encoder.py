@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from acinus.nets.backbones import Weights, create_backbone, scaling_of, size_option
 from acinus.nets.pixels import PixelNetwork
-from acinus.nets.state_dicts import read_state
+from acinus.nets.state_dicts import NOT_WEIGHTS, read_state
 
 Scaling = tuple[Sequence[float], Sequence[float]]
 
@@ -60,8 +60,19 @@ def from_folder(
 ) -> tuple[nn.Module, Scaling]:
     """A folder as the hub holds it. Its `config.json` tells which library reads it."""
     config = json.loads((folder / "config.json").read_bytes())
-    if "architecture" not in config:
+    try:
+        if "architecture" in config:
+            return _from_timm(folder, config, input_px, options)
         return _from_transformers(folder, config, trust_code)
+    except Exception as error:
+        if "weights_only" in str(error):  # both libraries advise running the file's code
+            raise ValueError(NOT_WEIGHTS) from error
+        raise
+
+
+def _from_timm(
+    folder: Path, config: Mapping[str, Any], input_px: int, options: Mapping[str, Any]
+) -> tuple[nn.Module, Scaling]:
     options = {**size_option(config["architecture"], input_px), **options}
     if options.pop("swiglu", False):
         options |= {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": nn.SiLU}
@@ -85,7 +96,7 @@ def _from_transformers(
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    if "auto_map" in config and not trust_code:  # else a namesake would be built in its place
+    if _names_code(config) and not trust_code:
         raise PermissionError("it comes with code of its own")
     backbone, loading = transformers.AutoModel.from_pretrained(
         folder, trust_remote_code=trust_code, output_loading_info=True
@@ -97,3 +108,14 @@ def _from_transformers(
     stated = json.loads(processor.read_bytes()) if processor.exists() else {}
     scaling = stated.get("image_mean", ()), stated.get("image_std", ())
     return getattr(backbone, "vision_model", backbone).float(), scaling
+
+
+def _names_code(config: object) -> bool:
+    """Its own classes, for which a namesake would else be built; or kernels, which transformers
+    fetches from the hub and runs whatever `trust_remote_code` says."""
+    return isinstance(config, Mapping) and any(
+        (key in ("auto_map", "quantization_config") and bool(value))
+        or ("_implementation" in key and "/" in str(value))
+        or _names_code(value)
+        for key, value in config.items()
+    )

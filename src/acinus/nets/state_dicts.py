@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+NOT_WEIGHTS = "it is damaged, or holds more than weights"
 State = dict[str, Tensor]
 _SIZES = {128: "nano", 192: "tiny", 384: "small", 512: "medium", 768: "large"}
 _VIT_SIZES = _SIZES | {768: "base", 1024: "large"}
@@ -31,7 +32,7 @@ def read_state(file: Path) -> State:
         except OSError:
             raise
         except Exception as error:  # PyTorch's own message advises running the file's code
-            raise ValueError("it is damaged, or holds more than weights") from error
+            raise ValueError(NOT_WEIGHTS) from error
     for key in ("teacher", "state_dict", "model"):
         state = state.get(key, state) if isinstance(state, dict) else {}
     state = state if isinstance(state, dict) else {}

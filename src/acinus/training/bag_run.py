@@ -54,10 +54,10 @@ class GraderRun(ScoredRun[GraderRecipe]):
                 "The gate needs each tile's sharpness, which only acinus embed stores: "
                 "add --no-gate."
             )
-        card, self._encoder_files = kept_encoder(
+        encoder, self._encoder_files = kept_encoder(
             bags.kind, [file.path.parent for file in bags.used]
         )
-        super().__init__(setup, bags.manifest, card)
+        super().__init__(setup, bags.manifest, encoder)
         if len({sample.grade_group for sample in self.design.final.train}) < 2:
             raise TableError("Training needs slides of two grade groups or more.")
 

@@ -63,12 +63,12 @@ class Checkpoint:
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 owner, name = key.split("/")
                 parts[owner][name] = file.get_tensor(key).clone()
-        self.network.load_state_dict(parts.pop("network"))
-        state = {int(index): tensors for index, tensors in parts.items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
-        if notes["scaler"]:
-            self.scaler.load_state_dict(notes["scaler"])
-        return Position(**notes["position"])
+            self.network.load_state_dict(parts.pop("network"))
+            state = {int(index): tensors for index, tensors in parts.items()}
+            self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+            if notes["scaler"]:
+                self.scaler.load_state_dict(notes["scaler"])
+            return Position(**notes["position"])
 
 
 def stored_settings(path: Path) -> dict[str, Any] | None:
@@ -95,5 +95,5 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
             if notes["format_version"] > FORMAT_VERSION:
                 raise UsageError(f"{path} is from a later release: upgrade Acinus.")
             yield file, notes
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is damaged: remove it to start again.") from error

@@ -97,7 +97,7 @@ class CribriformRun(ScoredRun[CribriformRecipe]):
         tiles: Mapping[Key, Sequence[MaskTile]],
         encoder: Chosen,
     ) -> None:
-        super().__init__(setup, manifest, encoder.card)
+        super().__init__(setup, manifest, encoder.model)
         self._tiles, self._chosen, self._embedding = tiles, encoder, encoder.embedder.embedding
         for split in (self.design.final, *self.design.folds.values()):
             if len(found := self.counts(split.train)) < 2:

@@ -1,5 +1,6 @@
 """From what the user calls an encoder to one that runs, and the files that must go with it."""
 
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from acinus.errors import ModelError, UsageError
-from acinus.files import replacing, write_text
+from acinus.files import replacing, sha256_of
 from acinus.models.card import Card
 from acinus.models.embedder import Embedder
 from acinus.models.features import Embedding, Encoder, FeatureKind, Pooling
-from acinus.models.folder import Model, digest_of, is_model, load_model
+from acinus.models.folder import CARD_FILE, Model, digest_of, is_model, load_model
 from acinus.models.patterns_part import PATTERNS_FILE, Stain
 from acinus.records import checked, read_versioned
 from acinus.units import Bytes
@@ -35,17 +36,18 @@ class Chosen:
     embedder: Embedder
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The weights, where the encoder is one that Acinus trained."""
-    card: Card | None = None
-    """That model's, which tells what the encoder has seen."""
+    model: Model | None = None
+    """That model, whose card tells what the encoder has seen."""
     needs_scaling: bool = False
     """Its mean and std are to be measured on the tiles."""
 
     def keep_in(self, folder: Path) -> None:
         for name, weights in self.files.items():
-            assert self.card
+            assert self.model
             with replacing(folder / name) as partial:
                 partial.write_bytes(weights)
-            write_text((folder / name).with_suffix(".json"), self.card.model_dump_json())
+            with replacing((folder / name).with_suffix(".json")) as partial:
+                shutil.copyfile(self.model.folder / CARD_FILE, partial)  # a model goes by its hash
 
 
 def choose_encoder(
@@ -81,7 +83,7 @@ def choose_encoder(
                 raise UsageError(f"{entry.name} was trained with stain normalisation: {own.stain}.")
             files = {entry.file: stored or model.weights(entry.file)}
             made = checked(Embedding, encoder=entry, **asked._replace(stain=None).before(own))
-            return Chosen(embedder_on(device, made, files[entry.file], half), files, model.card)
+            return Chosen(embedder_on(device, made, files[entry.file], half), files, model)
         wanted = entry.model_copy(update={"folder": str(place.resolve())} if place else {})
     else:
         wanted = entry_named(str(name), place, pooling).model_copy(update=scaling)  # type: ignore[assignment]
@@ -126,7 +128,7 @@ def measured_scaling(tiles: Iterable[Bytes]) -> dict[str, object]:
 
 def kept_encoder(
     kind: FeatureKind, folders: Iterable[Path]
-) -> tuple[Card | None, dict[str, bytes]]:
+) -> tuple[Model | None, dict[str, bytes]]:
     """What `Chosen.keep_in` left beside the features."""
     if not (isinstance(kind, Embedding) and (name := kind.encoder.file)):
         return None, {}
@@ -135,7 +137,8 @@ def kept_encoder(
             file.is_file()
             and digest_of(weights := file.read_bytes()) == kind.encoder.weights_sha256
         ):
-            return read_versioned(file.with_suffix(".json"), Card, ModelError), {name: weights}
+            card = read_versioned(kept := file.with_suffix(".json"), Card, ModelError)
+            return Model(file.parent, card, sha256_of(kept)), {name: weights}
     raise ModelError(
         f"The encoder's file {name} is not beside the features: run acinus embed again."
     )

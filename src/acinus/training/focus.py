@@ -1,7 +1,7 @@
 """Fitting a model's minimum focus on validation slides of known grade."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -14,10 +14,12 @@ from acinus.analysis.result import Tumour
 from acinus.clinical.patterns import PATTERNS
 from acinus.datasets.layouts.table import graded, sample_of
 from acinus.datasets.manifest import Sample
+from acinus.datasets.witness import reading
 from acinus.errors import SlideError, TableError
 from acinus.models.classifier import Classifier
 from acinus.models.patterns_part import MinimumFocus
 from acinus.progress import Progress
+from acinus.slides.scale import stated_mpp
 from acinus.slides.slide import open_slide
 from acinus.slides.tissue import find_tissue
 from acinus.tables import Row, read_table
@@ -47,14 +49,18 @@ class GradedSlide:
     tumour_mm: float | None
 
 
-def read_graded_slides(table: Path) -> list[GradedSlide]:
+def read_graded_slides(table: Path, mpp: float | None) -> list[GradedSlide]:
     """Opens each slide, so that a mistake shows before training and not after it."""
-    slides = [GradedSlide(sample_of(r), _group(r), _length(r)) for r in read_table(table)]
+    slides, stated = [], stated_mpp(mpp)
+    for row in read_table(table):
+        own = sample_of(row)
+        slides.append(GradedSlide(replace(own, mpp=own.mpp or stated), _group(row), _length(row)))
     if len({slide.group > 0 for slide in slides}) < 2:
         raise TableError(f"{table} needs both benign and cancer slides to fit a minimum focus.")
     for sample in (slide.sample for slide in slides):
         try:
-            open_slide(sample.file, sample.mpp).close()
+            with reading(sample.file):
+                open_slide(sample.file, sample.mpp).close()
         except SlideError as error:
             raise TableError(f"{sample.origin}: {error}") from error
     return slides
@@ -106,7 +112,7 @@ def _calls(
 ) -> Iterator[tuple[Tumour | None, bool]]:
     """Under each rule, the slide's tumour and whether it has suspicious spots."""
     try:
-        with open_slide(sample.file, sample.mpp) as slide:
+        with reading(sample.file), open_slide(sample.file, sample.mpp) as slide:
             patterns, tissue = map_patterns(slide, find_tissue(slide), classifier)
     except SlideError as error:
         raise TableError(f"{sample.origin}: {error}") from error

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from acinus.clinical.patterns import CANCER, CLASSES, FINER, STROMA
+from acinus.datasets.contents import first_reading
 from acinus.datasets.faults import UNUSABLE, settle
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample
@@ -41,7 +42,7 @@ def prepare_masks(
     manifest, tiles = cut_masks(manifest, images, rule, setup.out, setup.progress)
     cells = [(s, t.sample) for s in manifest.sound for t in tiles[s.key] if t.sample.square]
     faults = {}
-    for done, (index, found) in enumerate(images.stream([cell for _, cell in cells]), 1):
+    for done, (index, found) in enumerate(first_reading(images, [cell for _, cell in cells]), 1):
         if isinstance(found, SlideError):
             faults[cells[index][0].key] = Fault(UNUSABLE, cells[index][0], str(found))
         setup.progress("Checking tiles", done, len(cells))

@@ -8,6 +8,7 @@ import numpy as np
 
 from acinus.clinical.patterns import CLASSES, STROMA
 from acinus.datasets.contents import with_digests
+from acinus.datasets.faults import log
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Manifest, Sample
 from acinus.datasets.seen import Seen
@@ -25,6 +26,7 @@ from acinus.training.pattern_start import try_out
 from acinus.training.recipe import PixelRecipe
 from acinus.training.scored_run import ScoredRun
 from acinus.training.setup import Setup
+from acinus.wording import some
 
 _KNOWN_TO_STORE = ("resnet", "vit_base_patch16_224")
 P = TypeVar("P", bound=PixelRecipe)
@@ -45,10 +47,17 @@ class PatternRun(ScoredRun[P]):
         self._fitted_on = Seen.in_samples(self._focus_samples)
         if any(self._fitted_on.among(self.design.final.test)):
             raise LeakError("--focus-slides holds patients or slides of the test side.")
+        self._check_judged_unseen()
         if focus_slides and (not set(classes) <= {*CLASSES, STROMA} or network.mpp is None):
             raise UsageError(
                 "--focus-slides is for models of Gleason patterns with a known pixel size."
             )
+
+    def begin(self) -> None:
+        super().begin()
+        known = self.parent.patterns.classes if self.parent else ()
+        if lost := [name for name in known if name not in self.classes]:
+            log.warning(f"The data has no {some(lost)}, so the new model will no longer find it.")
 
     def complete(self) -> Model:
         """Not every timm model can be stored and run as ONNX. That must show before training."""
@@ -72,6 +81,20 @@ class PatternRun(ScoredRun[P]):
             patterns=model.patterns.model_copy(update={"minimum_focus": focus}),
             training=model.card.training.model_copy(update=wider),
         )
+
+    def _check_judged_unseen(self) -> None:
+        """A model is too sure of what it learnt from, so thresholds fitted there miss cancer."""
+        held_out = [sample for split in self.design.folds.values() for sample in split.test]
+        learnt, judged = (
+            Seen.in_samples(own).among(self._focus_samples)
+            for own in (self.design.final.train, held_out)
+        )
+        for sample, known, by_fold in zip(self._focus_samples, learnt, judged, strict=True):
+            if known and not by_fold:
+                raise LeakError(
+                    f"{sample.origin}: --focus-slides holds a patient or slide of the training "
+                    "side. Give it others, or cross-validate, as with --split 5-fold."
+                )
 
     def _judges(self, model: Model) -> list[Classifier]:
         """A focus slide that the run's own model learnt from goes to the fold's that did not."""

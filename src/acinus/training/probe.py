@@ -14,6 +14,7 @@ from acinus.datasets.seen import seen_and_met
 from acinus.datasets.split_settings import named_split
 from acinus.datasets.splits import Design, design_splits
 from acinus.errors import LeakError, TableError, UsageError
+from acinus.evaluation.outputs import check_only_ours
 from acinus.evaluation.probing import ProbeName, Probes, probe_rows
 from acinus.evaluation.report.page import render_probes
 from acinus.evaluation.scored import Scored, positions
@@ -22,7 +23,6 @@ from acinus.files import write_text
 from acinus.models.card import Card
 from acinus.models.folder import Model
 from acinus.progress import Progress, silent
-from acinus.records import read_versioned
 from acinus.training.recipe import TileRecipe
 from acinus.training.recipe_files import checked
 from acinus.training.setup import read_split, with_shared_sides
@@ -64,7 +64,9 @@ def probe(
     given = [encoders] if isinstance(encoders, str | Path | Model) else encoders
     if not given or not 1 <= seeds <= MAX_SEEDS or seed < 0:
         raise UsageError(f"Probing needs an encoder, 1 to {MAX_SEEDS} seeds, and a seed from 0.")
-    folder, candidates = _checked_folder(out), list(map(candidate, given))
+    if folder := Path(out) if out else None:
+        check_only_ours(folder, Probes, (FIGURES_FILE, PAGE_FILE, PREDICTIONS_FOLDER))
+    candidates = list(map(candidate, given))
     if len({own.name for own in candidates}) < len(candidates):
         raise UsageError(f"An encoder is named twice: {some(own.name for own in candidates)}.")
     cut = {"window_px": size, "stride_px": size, "mpp": tile_mpp}
@@ -155,20 +157,6 @@ def _design(
         with suppress(TableError):
             return design(folds=folds, official=False)
     return design(folds=2, official=False)
-
-
-def _checked_folder(out: str | Path | None) -> Path | None:
-    if not out:
-        return None
-    if (folder := Path(out)).is_file():
-        raise UsageError(f"{out} is a file, and --out names a folder.")
-    with suppress(TableError):
-        read_versioned(folder / FIGURES_FILE, Probes, TableError)
-        return folder
-    for name in (FIGURES_FILE, PAGE_FILE, PREDICTIONS_FOLDER):
-        if (folder / name).exists():
-            raise UsageError(f"{folder / name} is not an earlier result: move it, or change --out.")
-    return folder
 
 
 def _write(folder: Path, probes: Probes, found: Found) -> None:

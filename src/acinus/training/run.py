@@ -40,14 +40,15 @@ class Run(ABC, Generic[R]):
     UNSHAPING: ClassVar[dict[str, Any]] = {}
     """More of the recipe that a rerun may change, as Pydantic's `exclude`."""
 
-    def __init__(self, setup: Setup[R], manifest: Manifest, encoder: Card | None = None) -> None:
+    def __init__(self, setup: Setup[R], manifest: Manifest, encoder: Model | None = None) -> None:
         """`encoder` is the model that gives the features, if one does."""
         self.out, self.plan, self.parent = setup.out, setup.plan, setup.parent
         self.team, self.progress, self.start = setup.team, setup.progress, setup.start
-        self.encoder = self.start.model.card if self.start and self.start.model else encoder
+        encoder = self.start.model if self.start else encoder
+        self.sources = [own for own in (encoder, self.parent) if own]
+        """The models that this one stands on."""
         self.manifest = with_shared_sides(manifest, setup.shared)
-        cards = self.parent.card if self.parent else None, self.encoder
-        self.known, self.met = seen_and_met(filter(None, cards), manifest)
+        self.known, self.met = seen_and_met((own.card for own in self.sources), manifest)
         self.design = self._design()
         self.name = self.plan.about.name or self.out.resolve().name
 
@@ -99,10 +100,10 @@ class Run(ABC, Generic[R]):
         """Whatever is measured is measured with the weights as they are stored."""
         fitted_on = [*split.train, *split.validation * self.FITS_ON_VALIDATION]
         seen = Seen.in_samples(fitted_on) | self.known | self.met
-        licences, ancestors = {"weights": self.plan.about.licence}, []
-        if parent := self.parent or (self.start and self.start.model):
-            earlier = parent.card.training.ancestors if parent.card.training else ()
-            ancestors = [*earlier, Ancestor(name=parent.card.about.name, sha256=parent.sha256)]
+        licences, ancestors = {"weights": self.plan.about.licence}, list[Ancestor]()
+        for source in self.sources:
+            ancestors += source.card.training.ancestors if source.card.training else ()
+            ancestors.append(Ancestor(name=source.card.about.name, sha256=source.sha256))
         if self.parent:
             licences = self.parent.card.licences | licences
         licences |= self.licences()
@@ -121,7 +122,7 @@ class Run(ABC, Generic[R]):
                 seen_ids=tuple(sorted(seen.ids)),
                 seen_files="".join(sorted(seen.files)),
                 held_out_ids=tuple(sorted(Seen.in_samples(split.test).ids)),
-                ancestors=tuple(ancestors),
+                ancestors=tuple(dict.fromkeys(ancestors)),
                 cautions=self.manifest.notes,
             ),
         )
@@ -130,8 +131,7 @@ class Run(ABC, Generic[R]):
 
     def _inherited(self, card: Card) -> dict[str, Any]:
         """What is said of the encoder holds for what learns from it."""
-        cards = card, self.encoder, self.parent.card if self.parent else None
-        abouts = [own.about for own in cards if own]
+        abouts = [card.about, *(own.card.about for own in self.sources)]
         encoders = [own.encoder for own in (self.start, *card.embeddings) if own]
         limits = [*card.about.limits, *(x for own in abouts[1:] for x in own.encoder_limits)]
         limits += [UNRECORDED.format(own.name) for own in encoders if own.architecture]

@@ -7,8 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+from acinus.datasets.faults import log
+from acinus.datasets.groups import groups_of
 from acinus.datasets.manifest import Sample
 from acinus.datasets.splits import Split
+from acinus.evaluation.intervals import FEW_GROUPS
 from acinus.evaluation.outputs import write_evaluation
 from acinus.evaluation.result import Protocol, measure
 from acinus.evaluation.scored import Scored
@@ -67,6 +70,10 @@ class ScoredRun(Run[R]):
 
     def complete(self) -> Model:
         self.begin()
+        tested = len(set(groups_of(self.design.final.test)))
+        if 0 < tested <= FEW_GROUPS and not self.design.folds:
+            few = f"The test side has only {count(tested, 'group')}, too few for sound intervals"
+            log.warning(f"{few}. With --split 5-fold, more are scored.")
         folds = [self._fold(turn, fold) for turn, fold in enumerate(self.design.folds, 1)]
         stage = "Training the final model" if folds else "Training"
         stored = self.train(self.design.final, self.out, self._reporting(stage))

@@ -44,7 +44,7 @@ def train_segmenter(
     )
     from acinus.training.mask_run import SegmenterRun
 
-    slides = read_graded_slides(Path(focus_slides)) if focus_slides else []
+    slides = read_graded_slides(Path(focus_slides), mpp) if focus_slides else []
     manifest = read_manifest(data, mpp=mpp, class_map=class_map)
     masks = prepare_masks(manifest, setup, class_map or {}, skip_faulty, int(memory_gb * 2**30))
     return SegmenterRun(setup, masks, slides).complete()

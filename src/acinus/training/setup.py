@@ -83,8 +83,6 @@ def set_up(
     parent = load_model(start_from) if start_from else None
     if (out / CARD_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
         raise UsageError(f"{out} already holds a model: choose another --out.")
-    if out.is_file():
-        raise UsageError(f"{out} is a file, and --out names a folder.")
     if not (kind.PART == "encoder" and (out / CHECKPOINT_FILE).exists()):  # its report stands alone
         check_only_ours(out)
     check_own_manifest(out / SPLIT_FILE)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 
-from acinus.datasets.contents import with_digests
+from acinus.datasets.contents import first_reading, with_digests
 from acinus.datasets.faults import UNUSABLE, check_files, check_repeats, settle
 from acinus.datasets.images import Images, rule_for
 from acinus.datasets.layouts.table import check_own_manifest, write_manifest
@@ -110,7 +110,9 @@ def _with_images(
             tile, file=file, square=None, mpp=mpp, slide=slide, source_digest=tile.digest
         )
 
-    for done, (index, saved) in enumerate(in_order(save, Images(network).stream(squares)), 1):
+    for done, (index, saved) in enumerate(
+        in_order(save, first_reading(Images(network), squares)), 1
+    ):
         if isinstance(saved, Fault):
             faults.append(saved)
         else:

@@ -56,7 +56,7 @@ def train_tiles(
     )
     from acinus.training.tile_run import TileRun
 
-    slides = read_graded_slides(Path(focus_slides)) if focus_slides else []
+    slides = read_graded_slides(Path(focus_slides), mpp) if focus_slides else []
     tiles = prepare_tiles(
         read_manifest(data, mpp=mpp, class_map=class_map),
         setup.plan,

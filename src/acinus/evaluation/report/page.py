@@ -9,6 +9,7 @@ import jinja2
 
 from acinus.evaluation import titles
 from acinus.evaluation.comparison import Comparison
+from acinus.evaluation.intervals import interval_cautions
 from acinus.evaluation.probing import PROBE_TITLES, Probes
 from acinus.evaluation.report import charts
 from acinus.evaluation.report.gallery import worst_errors
@@ -80,7 +81,11 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"count": count, "SIDE": charts.SIDE}
+    environment.globals |= {
+        "count": count,
+        "interval_cautions": interval_cautions,
+        "SIDE": charts.SIDE,
+    }
     environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
     return environment
 
