@@ -40,6 +40,7 @@ def write_dicom_seg(analysis: Analysis, slide: SlideFacts, path: Path, file: IO[
     except Exception as error:  # an odd header can make either library raise anything
         cause = str(error).rstrip(".")
         raise SlideError(f"No DICOM segmentation can be made of this slide: {cause}.") from error
+    segmentation.PatientOrientation = ""  # the standard wants it, and highdicom leaves it out
     segmentation.save_as(file, enforce_file_format=True)
 
 
