@@ -17,6 +17,7 @@ from acinus.cli import (
     model,
     predict,
     probe,
+    relink,
     serve,
     tiles,
     train,
@@ -47,6 +48,7 @@ app.command()(serve.worker)
 app.command()(backup.backup)
 app.command()(backup.restore)
 app.command()(backup.export)
+app.command()(relink.relink)
 app.add_typer(users.app, name="users")
 app.add_typer(audit.app, name="audit")
 app.add_typer(train.app, name="train")
