@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from acinus.analysis.measure import pool_tumour
-from acinus.analysis.result import Analysis, Grading, ModelFacts, Status, Tumour
+from acinus.analysis.result import Analysis, Grading, ModelFacts, Tumour
+from acinus.analysis.specimen import specimen_verdict
 from acinus.clinical.findings import Finding
-from acinus.clinical.gleason import grade_tumour, groups_in_words, score_of_group
+from acinus.clinical.gleason import grade_tumour, groups_in_words
 from acinus.clinical.patterns import PATTERNS
 from acinus.records import Record
 from acinus.slides.stain import is_other_stain
@@ -115,27 +115,21 @@ def suggest(specimen: Specimen) -> Suggestion:
     if not found:
         return _stamped(status="none", reasons=reasons)
 
-    tumour = pool_tumour(piece for analysis in analyses for piece in analysis.pieces)
-    statuses = {analysis.status for analysis in analyses}
-    verdict: dict[str, Any] = {"status": "graded", "gleason_score": "benign", "grade_group": 0}
-    by_grader = _highest(own.grade_group for own in analyses if not own.patterns_assessed)
-    mapped = all(analysis.patterns_assessed for analysis in analyses)
-    if by_grader and by_grader > (tumour.grade_group if tumour else 0):
-        verdict |= {"gleason_score": score_of_group(by_grader), "grade_group": by_grader}
-    elif tumour:
-        verdict |= {"gleason_score": tumour.gleason_score, "grade_group": tumour.grade_group}
-        verdict |= {f"percent_pattern{p}": share for p, share in _percentages(tumour).items()}
-        verdict["pattern_mm2"] = {str(p): round(a, 2) for p, a in tumour.pattern_mm2.items()}
-    elif len(found) < len(slides) or statuses - {Status.GRADED, Status.SUSPICIOUS}:
-        verdict = {"status": "incomplete"}
-    elif Status.SUSPICIOUS in statuses:
-        verdict = {"status": "suspicious"}
+    whole = len(found) == len(slides)
+    verdict = specimen_verdict(analyses, whole=whole)
+    tumour = verdict.tumour
+    shares, areas = (_percentages(tumour), tumour.pattern_mm2) if tumour else ({}, {})
     peaks = map(max, zip(*(own.peaks for own in stored), strict=True))
     worst = max(analyses, key=lambda own: -1 if own.grader_group is None else own.grader_group)
     foci = [own for own in analyses if own.cribriform_foci is not None]
     return _stamped(
-        **verdict,
-        patterns_assessed=mapped,
+        status=verdict.status.value,
+        gleason_score=verdict.gleason_score,
+        grade_group=verdict.grade_group,
+        percent_pattern4=shares.get(4),
+        percent_pattern5=shares.get(5),
+        pattern_mm2={str(pattern): round(area, 2) for pattern, area in areas.items()},
+        patterns_assessed=all(analysis.patterns_assessed for analysis in analyses),
         grader_group=worst.grader_group,
         grader=worst.grader,
         cribriform_foci=sum(own.cribriform_foci or 0 for own in foci) if foci else None,
@@ -144,7 +138,7 @@ def suggest(specimen: Specimen) -> Suggestion:
         pattern_probabilities={
             str(p): peak for p, peak in zip(PATTERNS, peaks, strict=True) if peak
         },
-        cribriform=_cribriform(analyses, whole=len(found) == len(slides)),
+        cribriform=_cribriform(analyses, whole),
         reasons=reasons,
         pieces=tuple(_pieces(found)),
         models=tuple({analysis.model.sha256: analysis.model for analysis in analyses}.values()),

@@ -1,4 +1,4 @@
-"""Agreement between models and pathologists, and the discrepancies worth a second review."""
+"""Agreement between models and pathologists."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import ColumnElement, exists, func, or_, select, true
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, func, or_, select, true
+from sqlalchemy.orm import Session
 
 from acinus.datasets.manifest import Sample
 from acinus.evaluation.intervals import Estimate, estimates
@@ -16,13 +16,13 @@ from acinus.evaluation.scored import Scored
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor, Role
 from acinus.workstation.cases.blinding import note_sightings
-from acinus.workstation.cases.decisions import stored_decision
+from acinus.workstation.quality.discrepancies import Discrepancy, discrepancies
 from acinus.workstation.store.database import settings_of
-from acinus.workstation.store.schema import Case, Opinion, Slide, Specimen
+from acinus.workstation.store.schema import Case, Slide, Specimen
 from acinus.workstation.store.schema import StoredDecision as Read
 from acinus.workstation.store.station import Station
 
-MAX_READS, MAX_DISCREPANCIES = 10_000, 100
+MAX_READS = 10_000
 FIGURES = {
     "qwk": "Quadratic weighted kappa",
     "accuracy": "Same grade group",
@@ -47,20 +47,6 @@ class Agreement(Record):
     """The reader's group down, the model's across."""
 
 
-class Discrepancy(Record):
-    case_id: int
-    title: str
-    specimen_id: int
-    specimen: str
-    suggested: str
-    decided: str
-    reader: str
-    justification: str
-    why: str
-    reviewed: bool
-    """Another pathologist has since decided the specimen, or given an opinion on the case."""
-
-
 class Quality(Record):
     agreements: list[Agreement]
     discrepancies: list[Discrepancy]
@@ -76,7 +62,7 @@ def quality_of(station: Station, actor: Actor) -> Quality:
         blind = settings_of(db).second_read
         shown = or_(Case.version > 0, Read.user_id == actor.id) if blind else true()
         shown &= Specimen.all_slides.any(~Slide.removed) & (Read.model != "")
-        reads, found = _reads(db, shown), _discrepancies(db, shown)
+        reads, found = _reads(db, shown), discrepancies(db, shown)
         real = db.scalars(
             select(func.count()).where(Case.status == "signed", ~Case.synthetic)
         ).one()
@@ -124,47 +110,3 @@ def _agreement(model: str, blinded: bool, reads: Sequence[Pair]) -> Agreement:
         figures=figures,
         confusion=[[tally[row, column] for column in GROUPS] for row in GROUPS],
     )
-
-
-def _discrepancies(db: Session, shown: ColumnElement[bool]) -> list[Discrepancy]:
-    """Those not yet reviewed come first, and the latest first among them."""
-    model, reader, other = Read.suggested_group, Read.decided_group, aliased(Read)
-    reasons = {
-        "The model saw cancer, and the reader none": (model > 0) & (reader == 0),
-        "The reader saw cancer, and the model none": (model == 0) & (reader > 0),
-        "Two or more groups apart": func.abs(model - reader) >= 2,
-        "Group 1 against group 2": model * reader == 2,
-        "The reader gave no grade": model.is_not(None) & reader.is_(None),
-        "The suggestion was rejected": Read.action == "reject",
-    }
-    later = other.specimen_id == Read.specimen_id, other.id > Read.id
-    second = (Opinion.user_id != Read.user_id) | (Opinion.recorded_by != "")
-    reviewed = or_(
-        exists().where(*later, other.user_id != Read.user_id),
-        exists().where(Opinion.case_id == Case.id, Opinion.at > Read.at, second),
-    )
-    last_word = Read.standing | (
-        (Read.action == "own") & ~exists().where(*later, other.user_id == Read.user_id)
-    )
-    found = select(Read, Case.id, Case.title, Specimen.name, *reasons.values())
-    found = found.select_from(Read).join(Specimen).join(Case)
-    found = found.where(shown, last_word, or_(*reasons.values())).order_by(Read.id.desc())
-    listed: list[Discrepancy] = []
-    for done in (False, True):
-        rows = found.where(reviewed if done else ~reviewed).limit(MAX_DISCREPANCIES - len(listed))
-        for row, case_id, title, specimen, *applies in db.execute(rows):
-            decision = stored_decision(row)
-            discrepancy = Discrepancy(
-                case_id=case_id,
-                title=title,
-                specimen_id=row.specimen_id,
-                specimen=specimen,
-                suggested=decision.suggestion.headline,
-                decided=decision.diagnosis.headline,
-                reader=decision.reader,
-                justification=decision.justification,
-                why=next(why for why, holds in zip(reasons, applies, strict=True) if holds),
-                reviewed=done,
-            )
-            listed.append(discrepancy)
-    return listed
