@@ -59,9 +59,10 @@ def test_signing_needs_identity_every_decision_no_wait_and_the_password(lab):
 
 def test_one_target_gets_one_grade(lab):
     case = lab.case("cancer", "cancer", site="Lesion 1", sampling="targeted")
+    assert lab.reader.sign(case, 409) == "Specimens A, B are not decided."
     lab.reader.decide(case, "accept")
     lab.reader.decide(case, "edit", cancer("4+4"), index=1, justification="All fused")
-    assert "two grades" in lab.reader.sign(case, 409)
+    assert "'Lesion 1' has two grades (3+4 in A, 4+4 in B)" in lab.reader.sign(case, 409)
 
 
 def test_a_signed_case_is_locked_and_an_amendment_is_a_new_version(lab):
@@ -107,6 +108,7 @@ def test_a_signed_case_is_locked_and_an_amendment_is_a_new_version(lab):
     text = " ".join(pdf_pages(reader, case))
     assert all(part in text for part in ("Regraded at the meeting", "4+3 = 7", "The colleague"))
     assert "Specimen A was: Adenocarcinoma, Gleason 3+4" in text
+    assert "The highest grade is 4+3, and was 3+4." in text
     reader.get(f"/cases/{case}/report.json", 404, version=3)
 
 
@@ -121,8 +123,12 @@ def test_an_amendment_that_drew_or_rescaled_cannot_be_withdrawn(lab):
         assert "has changed" in lab.reader.change(case, "POST", f"/cases/{case}/withdraw", 409)
 
 
-def test_an_addendum_adds_and_changes_nothing(lab):
+def test_an_addendum_only_adds_and_each_version_lists_what_changed(lab):
     case, reader = lab.case("cancer"), lab.reader
+
+    def changes():
+        return reader.get(f"/cases/{case}/report.json", version="draft")["content"]["changes"]
+
     reader.decide(case, "accept")
     reader.sign(case)
     reader.change(case, "POST", f"/cases/{case}/reopen", kind="addendum", reason="Stains are back")
@@ -132,9 +138,20 @@ def test_an_addendum_adds_and_changes_nothing(lab):
     reader.change(case, "PATCH", f"/cases/{case}/report", 409, comment="Changed")
     assert "no text" in reader.sign(case, 409)
     reader.change(case, "PATCH", f"/cases/{case}/report", addendum="No basal cells.")
+    assert changes() == ["Added to specimen A: p63.tiff (p63)."]
     reader.sign(case)
     reader.change(case, "POST", f"/cases/{case}/reopen", reason="Name misspelt")
     reader.decide(case, "accept")
+    assert changes() == ["Specimen A was decided again, with the same findings."]
+    diagnosis = reader.specimen(case)["decision"]["diagnosis"]
+    diagnosis["findings"]["perineural"] = "present"
+    reader.decide(case, "accept", diagnosis | {"positive_cores": 1, "total_cores": 2})
+    reader.change(case, "PATCH", "/specimens/1", site="Left apex")
+    assert changes() == [
+        "Specimen A, site: Left apex (was: Not given).",
+        "Specimen A, positive cores: 1 of 2 (was: Not given).",
+        "Specimen A, perineural invasion: Present (was: Not assessed).",
+    ]
     reader.sign(case)
     assert "No basal cells." in " ".join(pdf_pages(reader, case, version=3))
 
@@ -162,6 +179,9 @@ def test_the_pdf_and_the_bundle_say_what_was_signed(lab):
 
     pages = pdf_pages(reader, case)
     assert len(pages) >= 3
+    overview = "A Adenocarcinoma, Gleason 4+3 = 7, grade group 3; 1 of 1 core, 3 mm B High-grade"
+    assert f"Specimens {overview}" in pages[0]
+    assert "(the worst specimen: A)" in pages[0]
     for page in pages:
         assert all(
             part in page for part in ("S-1", name, "1950-03-28", "00123", "not a medical device")

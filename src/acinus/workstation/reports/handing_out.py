@@ -7,10 +7,11 @@ from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.blinding import check_revealed, note_sightings
 from acinus.workstation.cases.state import is_signed
-from acinus.workstation.reports.content import Earlier, Issue, draft, signed, versions_of
+from acinus.workstation.reports.content import Earlier, Issue
 from acinus.workstation.reports.fhir import fhir_bundle
 from acinus.workstation.reports.pdf import pdf_of
-from acinus.workstation.reports.signing import blockers, gaps
+from acinus.workstation.reports.readiness import blockers, gaps
+from acinus.workstation.reports.versions import draft, signed, versions_of
 from acinus.workstation.store import audit
 from acinus.workstation.store.database import find
 from acinus.workstation.store.schema import Case

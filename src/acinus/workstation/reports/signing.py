@@ -1,20 +1,14 @@
 """Editing a draft, signing it, and opening a signed case again."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Literal
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from acinus.errors import UsageError
-from acinus.wording import some
 from acinus.workstation.accounts.actor import Actor, Role
 from acinus.workstation.cases.blinding import check_revealed
-from acinus.workstation.cases.decisions import stored_decision, unsettled
 from acinus.workstation.cases.details import Change
-from acinus.workstation.cases.diagnosis import INVASIVE, Category
-from acinus.workstation.cases.regions import has_cancer_drawn
 from acinus.workstation.cases.state import (
     changed,
     check_open,
@@ -23,9 +17,11 @@ from acinus.workstation.cases.state import (
     is_signed,
     touch,
 )
-from acinus.workstation.fields import Reason, Text, has_words
+from acinus.workstation.fields import Reason, Text
 from acinus.workstation.refusals import ConflictError
-from acinus.workstation.reports.content import Report, Signature, draft
+from acinus.workstation.reports.content import Signature
+from acinus.workstation.reports.readiness import blockers
+from acinus.workstation.reports.versions import draft
 from acinus.workstation.reports.wording import in_short
 from acinus.workstation.store import audit
 from acinus.workstation.store.schema import AuditEntry, Case, SignedReport, now
@@ -55,51 +51,6 @@ def change_draft(db: Session, actor: Actor, case: Case, change: DraftChange) -> 
     if changes := audit.apply(case, values):
         # The words are left out of the trail, where second-read mode could not withhold them.
         changed(db, actor, case, "report.edited", fields=list(changes))
-
-
-def blockers(db: Session, case: Case) -> Iterator[str]:
-    """What stands between the draft and a signature."""
-    if not case.accession:
-        yield "The accession number is missing."
-    if not (case.patient_name and (case.birth_date or case.record_number)):
-        yield "The patient needs a name, and a birth date or a record number."
-    if case.waiting_for:
-        yield f"The case is waiting for {case.waiting_for}: end the wait first."
-    if case.reopened == "addendum" and not has_words(case.addendum):
-        yield "The addendum has no text."
-    if not case.specimens and not case.version:
-        yield "The case has no slides."
-    targets = defaultdict(set)
-    for specimen in case.specimens:
-        name = f"Specimen {specimen.name}"
-        if specimen.decision is None:
-            yield f"{name} is not decided."
-            continue
-        decision = stored_decision(specimen.decision)
-        if question := unsettled(specimen):
-            yield f"{name}. {question}"
-        if INVASIVE.isdisjoint(decision.diagnosis.categories):
-            for slide in filter(lambda own: has_cancer_drawn(db, own), specimen.slides):
-                yield f"{name} has no invasive carcinoma, and one is drawn on {slide.name}."
-        if specimen.sampling == "targeted" and specimen.site and decision.diagnosis.score:
-            targets[specimen.site.casefold()].add(decision.diagnosis.score)
-    for site in (site for site, scores in targets.items() if len(scores) > 1):
-        yield f"The target '{site}' has two grades: give it one, or name the targets apart."
-
-
-def gaps(report: Report) -> Iterator[str]:
-    decided = {own.name: own.decision.diagnosis for own in report.specimens if own.decision}
-    if len(decided) < len(report.specimens):
-        return
-    with_tissue = (
-        name for name, own in decided.items() if own.categories != (Category.INADEQUATE,)
-    )
-    if unconfirmed := [name for name in with_tissue if not decided[name].pieces]:
-        lacking = "case total in millimetres" if report.summary.extent else "case total of cores"
-        yield f"There is no {lacking}, since the cores of {some(unconfirmed)} are not confirmed."
-    if report.summary.highest_score and not report.summary.global_score:
-        needing = (n for n, d in decided.items() if d.score and not (d.pieces and d.percentages))
-        yield f"A global grade needs confirmed cores and percentages in {some(needing)}."
 
 
 def check_signable(db: Session, actor: Actor, case: Case, revision: int) -> None:

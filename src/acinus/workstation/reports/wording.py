@@ -6,6 +6,7 @@ from datetime import datetime
 from acinus.clinical.findings import Finding
 from acinus.clinical.gleason import parse_score
 from acinus.records import Record
+from acinus.wording import count
 from acinus.workstation.cases.decisions import Decision
 from acinus.workstation.cases.diagnosis import (
     CARCINOMAS,
@@ -21,6 +22,7 @@ NOTICE = (
     "Acinus is research software and not a medical device. "
     "The model suggests, and the diagnosis is the signer's."
 )
+UNASSESSED, UNCOUNTED = "Not assessed", ("Cores", "Not confirmed")
 Lines = Iterator[tuple[str, str]]
 
 
@@ -47,8 +49,9 @@ def worded(issue: Issue) -> Worded:
         Section(title="Patient", lines=list(_patient(report))),
         Section(title="Changes to the first report", lines=list(_changes(report))),
         Section(title="Case", headline=conclusion(report), lines=list(_summary(report))),
-        *map(_specimen, report.specimens),
+        Section(title="Specimens", lines=list(_overview(report))),
         Section(title="Comments", lines=list(_comments(report))),
+        *map(_specimen, report.specimens),
         Section(title="Signature", lines=list(_signature(report))),
     ]
     kind = {"original": "Final", "amendment": "Amended", "addendum": "With addendum"}[report.kind]
@@ -131,8 +134,10 @@ def _changes(report: Report) -> Lines:
 
 def _summary(report: Report) -> Lines:
     summary = report.summary
+    decided = [(own.name, own.decision.diagnosis) for own in report.specimens if own.decision]
     if summary.highest_score:
-        yield "Highest grade", f"{_grade(summary.highest_score)} (the worst specimen)"
+        worst = ", ".join(n for n, d in decided if d.gleason_score == summary.highest_score)
+        yield "Highest grade", f"{_grade(summary.highest_score)} (the worst specimen: {worst})"
         pooled = "Not given: it needs the lengths and percentages of every graded specimen"
         if summary.global_score:
             pooled = f"{_grade(summary.global_score)} (all graded tumour pooled)"
@@ -143,29 +148,37 @@ def _summary(report: Report) -> Lines:
     else:
         yield from _extent(summary.extent)
     for key, name in FINDING_NAMES.items():
-        decided = ((own.name, own.decision.diagnosis) for own in report.specimens if own.decision)
-        if where := [
-            own for own, found in decided if getattr(found.findings, key) == Finding.PRESENT
-        ]:
+        if where := [n for n, d in decided if getattr(d.findings, key) == Finding.PRESENT]:
             yield name, f"Present in {', '.join(where)}"
 
 
+def _overview(report: Report) -> Lines:
+    """One line a specimen, so that the first page has the whole case."""
+    for specimen in report.specimens if len(report.specimens) > 1 else ():
+        text, extent = specimen.headline, specimen.extent
+        if extent and extent.positive_cores:
+            text += f"; {extent.positive_cores} of {count(extent.total_cores, 'core')}"
+            text += f", {extent.tumour_mm:g} mm" if extent.tumour_mm else ""
+        yield _place(specimen), text
+
+
+def _place(specimen: ReportedSpecimen) -> str:
+    return specimen.name + f": {specimen.site}" * (specimen.site not in ("", specimen.name))
+
+
 def _specimen(specimen: ReportedSpecimen) -> Section:
-    title = f"Specimen {specimen.name}"
-    title += f": {specimen.site}" * (specimen.site not in ("", specimen.name))
-    title += f" ({specimen.sampling})" * bool(specimen.sampling)
-    slides = ", ".join(s.name + f" ({s.stain})" * bool(s.stain) for s in specimen.slides)
+    title = f"Specimen {_place(specimen)}" + f" ({specimen.sampling})" * bool(specimen.sampling)
+    slides = ", ".join(slide.label for slide in specimen.slides)
     if (decision := specimen.decision) is None:
-        return Section(title=title, headline="Not decided", lines=[("Slides", slides)])
-    diagnosis = decision.diagnosis
+        return Section(title=title, headline=specimen.headline, lines=[("Slides", slides)])
     lines = _given(
-        *diagnosis_lines(diagnosis, specimen.extent),
+        *diagnosis_lines(decision.diagnosis, specimen.extent),
         ("Model's suggestion", decision_line(decision)),
         ("Justification", decision.justification),
         ("Model", ", ".join(model.label for model in decision.suggestion.models)),
         ("Slides", slides),
     )
-    return Section(title=title, headline=diagnosis.headline, lines=list(lines))
+    return Section(title=title, headline=specimen.headline, lines=list(lines))
 
 
 def diagnosis_lines(diagnosis: Diagnosis, extent: Extent | None) -> Lines:
@@ -177,10 +190,12 @@ def diagnosis_lines(diagnosis: Diagnosis, extent: Extent | None) -> Lines:
         if percent is not None:
             yield f"Pattern {pattern}", f"{percent:g}% of the tumour"
     if extent:
-        yield from _extent(extent)
-        yield from ((f"Core {core.name}", _core(core)) for core in extent.cores if core.tumour_mm)
+        yield from (totals := dict(_extent(extent))).items()
+        for core in extent.cores:
+            if core.tumour_mm and _core(core) not in totals.values():
+                yield f"Core {core.name}", _core(core)
     else:
-        yield "Cores", "Not confirmed"
+        yield UNCOUNTED
     unassessed = []
     for key, state in diagnosis.findings:
         if state == Finding.NOT_ASSESSED:
@@ -193,7 +208,7 @@ def diagnosis_lines(diagnosis: Diagnosis, extent: Extent | None) -> Lines:
         else:
             yield FINDING_NAMES[key], state.capitalize()
     yield from _given(
-        ("Not assessed", ", ".join(unassessed).capitalize()),
+        (UNASSESSED, ", ".join(unassessed).capitalize()),
         ("Immunostains", diagnosis.immunostains),
         ("Remarks", diagnosis.text),
     )
