@@ -8,6 +8,8 @@ import pytest
 from lab import BENIGN, HOSTILE, PASSWORD, cancer
 from playwright.sync_api import expect
 
+from acinus.workstation.store.database import settings_of
+
 expect.set_options(timeout=30_000)
 
 
@@ -47,11 +49,11 @@ def drag(page, *points):
     page.mouse.up()
 
 
-def open_first_case(page, server):
+def open_first_case(page, server, legend="Gleason 4"):
     page.goto(f"{server.address}/cases/1")
     fill(page, {"Username": "reader", "Password": PASSWORD})
     press(page, "Log in")
-    expect(page.locator("#legend")).to_contain_text("Gleason 4")
+    expect(page.locator("#legend")).to_contain_text(legend)
 
 
 def sign(page, password=PASSWORD):
@@ -63,8 +65,12 @@ def sign(page, password=PASSWORD):
 def pdf_text(page):
     with page.expect_download() as download:
         page.get_by_role("link", name="PDF").click()
-    pages = pypdfium2.PdfDocument(download.value.path().read_bytes())
-    return " ".join(" ".join(own.get_textpage().get_text_bounded() for own in pages).split())
+    return " ".join(pages_of(download.value.path().read_bytes()))
+
+
+def pages_of(pdf):
+    pages = pypdfium2.PdfDocument(pdf)
+    return [" ".join(own.get_textpage().get_text_bounded().split()) for own in pages]
 
 
 def test_from_import_to_an_amended_report(
@@ -89,6 +95,10 @@ def test_from_import_to_an_amended_report(
     page.locator("#files").set_input_files([*files, shutil.copy(cancer_slide, tmp_path / "3.tiff")])
     for row, name in enumerate("AB"):
         page.locator("[data-field=specimen]").nth(row).fill(name)
+    page.get_by_label("Sampling").nth(1).select_option("targeted")
+    page.get_by_label("Sampling").first.select_option("systematic")
+    expect(page.get_by_label("Sampling").last).to_have_value("targeted")
+    page.get_by_label("Sampling").last.select_option("")
     press(page, "Upload")
     expect(page.locator(".outcome").last).to_contain_text("already in case S27-001, specimen A")
     page.get_by_role("link", name="Worklist").click()
@@ -140,10 +150,14 @@ def test_from_import_to_an_amended_report(
     press(page, "Save decision")
     expect(page.locator("#decide .problem")).to_contain_text("the score is 3+4")
     fill(page, {"Percent pattern 4": "60"})
+    fill(page, {"Histological type": "Acinar adenocarcinoma"})
     page.get_by_label("Perineural").select_option("present")
+    page.get_by_role("radio", name="Edit").press("f")
     page.keyboard.press("Control+Enter")
     expect(page.locator(".panel h2")).to_have_text("Specimen B")
+    expect(page.get_by_label("Histological type")).to_have_value("Acinar adenocarcinoma")
     page.keyboard.press("a")
+    expect(page.get_by_label("Perineural")).to_be_hidden()
     page.get_by_label("I confirm").check()
     press(page, "Save decision")
     expect(page.locator("#case-bar")).to_contain_text("Decided, not signed")
@@ -165,8 +179,10 @@ def test_from_import_to_an_amended_report(
         "1.5 mm of 7 mm",
         "1 of 2",
         "First Reader",
+        "Perineural invasion Present Extraprostatic extension Not identified",
     ):
         assert part in first
+    assert first.count("Acinar") == 1
 
     press(page, "Amend or add")
     fill(page, {"Reason": "Second look at B."})
@@ -188,6 +204,11 @@ def test_from_import_to_an_amended_report(
     page.get_by_role("link", name="Version 1").click()
     expect(page.locator("#sheet")).to_contain_text("superseded")
     assert pdf_text(page) == first
+    printed = pages_of(page.pdf())
+    assert len(printed) > 1
+    for number, text in enumerate(printed, 1):
+        assert all(part in text for part in ("S27-001", "1950-03-28", "version 1, superseded"))
+        assert f"Page {number} of {len(printed)}" in text
 
     page.get_by_role("link", name="Quality").click()
     expect(page.locator("tr[data-link]")).to_contain_text(["S27-001 / B"])
@@ -232,6 +253,7 @@ def test_a_conflict_or_an_ended_login_loses_nothing_that_was_typed(page, lab, st
     press(page, "Unlock")
     press(page, "Save decision")
     expect(page.locator(".decided")).to_contain_text("Edited by The reader")
+    expect(page.locator("#slides")).to_contain_text("Cores not confirmed")
     diagnosis = lab.reader.specimen(1)["decision"]["diagnosis"]
     assert (diagnosis["gleason_score"], diagnosis["text"]) == ("3+4", "Typed with care")
 
@@ -250,7 +272,8 @@ def test_a_conflict_or_an_ended_login_loses_nothing_that_was_typed(page, lab, st
     press(page, "Cancel")
     expect(page.locator("#queue")).to_contain_text("Cancelled by The reader.")
     page.get_by_role("link", name="Worklist").click()
-    page.get_by_label("Assign S-9").select_option(label="The colleague")
+    with page.expect_response("**/assignee"):
+        page.get_by_label("Assign S-9").select_option(label="The colleague")
     page.get_by_label("Search").fill("s-9")
     expect(page.locator("tbody tr")).to_have_count(1)
     assert lab.colleague.get("/cases", assignee="me")["total"] == 1
@@ -286,3 +309,46 @@ def test_entries_outlast_a_stain_and_never_reach_another_specimen(page, lab, sta
     press(page, "Show it, and keep my entries")
     expect(page.locator("#secret-value")).to_have_value("About B")
     expect(page.locator("#decide.dirty")).to_have_count(0)
+
+
+@pytest.mark.parametrize("database", [None])
+def test_skin_is_marked_unfamiliar_a_dozen_specimens_fit_and_a_lost_file_is_named(
+    page, lab, start, data
+):
+    with lab.station.writing() as db:
+        settings_of(db).model = "starter"
+    lab.add((data / "formats/cmu-1-small-region.svs").read_bytes())
+    for name in "BCDEFGHIJKL":
+        lab.add("benign", specimen=name, stain="p63")
+    server = start("serve", "--data", "data", "--port", 0, "--no-worker")
+    open_first_case(page, server, "Unlike what the model learnt from")  # without being asked for
+    expect(page.locator(".reasons")).to_contain_text("Unfamiliar tissue")
+    expect(page.locator(".slide").last).to_be_in_viewport()
+    # The overview shows where the slide is cut off, as the gallery's arrival could do.
+    expect(page.locator("#scale")).to_be_visible()
+    expect(page.locator("#navigator-frame")).to_be_hidden()
+    dotted = """canvas => {
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        const own = (red, at) => at % 4 == 0 && red < 9 && data[at + 2] > 99 && data[at + 3] > 99;
+        return data.filter(own).length / (canvas.width * canvas.height);
+    }"""
+    assert 0.003 < page.locator("canvas.overlay").evaluate(dotted) < 0.05
+    page.keyboard.press("l")
+    page.get_by_role("checkbox", name="Unfamiliar tissue").uncheck()
+    assert page.locator("canvas.overlay").evaluate(dotted) == 0
+    page.keyboard.press("4")
+    expect(page.locator("#navigator-frame")).to_be_visible()
+
+    [(location,)] = lab.sql("SELECT location FROM slides WHERE id = 12")
+    lab.children[0].close()  # Windows deletes no file that is open
+    lab.station.locate(location).unlink()
+    page.set_viewport_size({"width": 1366, "height": 500})
+    page.locator(".slides h2").last.click()
+    expect(page.locator("#tile-trouble")).to_contain_text(
+        re.compile("^The slide is not shown.*moved, import it again")
+    )
+    expect(page.locator(".slide").last).to_be_in_viewport()
+    lab.colleague.decide(1, "own", BENIGN)
+    page.evaluate("import('/static/js/live.js').then((live) => live.refresh())")
+    expect(page.locator(".slides section").first).to_contain_text("Benign")
+    expect(page.locator(".slide").last).to_be_in_viewport(ratio=0.7)

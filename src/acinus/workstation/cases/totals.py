@@ -68,6 +68,11 @@ def extent_of(diagnosis: Diagnosis) -> Extent | None:
     return _measured(cores).model_copy(update={"cores": tuple(cores)})
 
 
+def lacks_cores(diagnosis: Diagnosis) -> bool:
+    """Whether it leaves the case without a total of cores."""
+    return extent_of(diagnosis) is None and diagnosis.categories != (Category.INADEQUATE,)
+
+
 def summarise(diagnoses: Sequence[Diagnosis | None]) -> Summary:
     """A total is given only if every specimen has its part of it."""
     decided = [diagnosis for diagnosis in diagnoses if diagnosis]
@@ -90,12 +95,9 @@ def summarise(diagnoses: Sequence[Diagnosis | None]) -> Summary:
 
 
 def _total(diagnoses: Sequence[Diagnosis]) -> Extent | None:
-    extents = []
-    for diagnosis in diagnoses:
-        if extent := extent_of(diagnosis):
-            extents.append(extent)
-        elif diagnosis.categories != (Category.INADEQUATE,):
-            return None
+    if any(map(lacks_cores, diagnoses)):
+        return None
+    extents = list(filter(None, map(extent_of, diagnoses)))
     if extents and all(extent.cores for extent in extents):
         return _measured([core for extent in extents for core in extent.cores])
     return Extent(

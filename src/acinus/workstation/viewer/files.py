@@ -33,7 +33,7 @@ def check_unchanged(file: Path, digest: str) -> None:
     except OSError as error:
         raise SlideError(
             f"The slide's file cannot be read ({error.strerror}). If it was moved, import it "
-            "again from its new place, and it returns to this case."
+            "again from its new place under the same name, and it returns to this case."
         ) from error
     if not same:
         raise SlideError(

@@ -1,13 +1,12 @@
-"""What the viewer draws over a slide, and the places that it offers to jump to."""
+"""What the viewer draws over a slide."""
 
 import zlib
-from collections.abc import Iterator
 from typing import Literal
 
 import shapely
 from sqlalchemy.orm import Session
 
-from acinus.analysis.result import Analysis, Point, Polygon
+from acinus.analysis.result import Analysis, Heat, Point, Polygon
 from acinus.clinical.patterns import CLASSES, CRIBRIFORM
 from acinus.export.style import STYLES, Style
 from acinus.records import Record
@@ -16,8 +15,8 @@ from acinus.workstation.cases.blinding import is_withheld
 from acinus.workstation.cases.regions import Drawn, drawn_on
 from acinus.workstation.cases.suggestion import piece_name
 from acinus.workstation.store.schema import Slide
+from acinus.workstation.viewer.places import Place, places_of
 
-MAX_PLACES = 60
 REGION_STYLES = {
     "benign": Style("Benign", (0, 140, 70)),
     "gleason3": STYLES["gleason3"],
@@ -26,9 +25,8 @@ REGION_STYLES = {
     "gleason5": STYLES["gleason5"],
 }
 _PATTERNS = CLASSES[1:]
-_GRAVEST_FIRST = ("gleason5", CRIBRIFORM, "gleason4", "gleason3")
 _EXCLUDED = ("pen", "fold", "blur", "unread", "black")
-_HEAT, _ATTENTION, _UNFAMILIAR = (0, 150, 136), (0, 190, 255), (40, 40, 40)
+_HEAT, _ATTENTION, _UNFAMILIAR = (0, 150, 136), (0, 190, 255), (0, 95, 115)
 _NAMES = {
     "patterns": "Gleason patterns",
     "spots": "Suspicious spots",
@@ -46,7 +44,7 @@ class Paint(Record):
 
     name: str
     colour: tuple[int, int, int]
-    style: Literal["fill", "hatch", "outline", "heat"]
+    style: Literal["fill", "hatch", "dots", "outline", "heat"]
     polygons: list[Polygon] = []
     cell_px: float = 0
     cells: list[tuple[int, int, float]] = []
@@ -59,14 +57,8 @@ class Layer(Record):
     name: str
     state: Literal["shown", "not assessed", "withheld", "not analysed"]
     paints: list[Paint] = []
-
-
-class Place(Record):
-    title: str
-    detail: str
-    colour: tuple[int, int, int]
-    box: tuple[float, float, float, float]
-    centre: Point
+    flagged: bool = False
+    """It shows a reason for review, so it starts switched on."""
 
 
 class Overlays(Record):
@@ -85,13 +77,14 @@ def overlays_of(db: Session, actor: Actor, slide: Slide) -> Overlays:
     paints = {"pieces": _pieces(analysis, slide)} if analysis else {}
     if analysis and not hidden:
         paints |= _suggested(analysis)
+    flagged = {reason.code for reason in analysis.reasons} if analysis and not hidden else set()
     lacking = "withheld" if hidden else "not assessed" if analysis else "not analysed"
     layers = [
-        {"key": key, "name": name}
+        {"key": key, "name": name, "flagged": key in flagged}
         | ({"state": "shown", "paints": paints[key]} if key in paints else {"state": lacking})
         for key, name in _NAMES.items()
     ]
-    places = list(_places(analysis)) if analysis and not hidden else []
+    places = list(places_of(analysis)) if analysis and not hidden else []
     return Overlays.model_validate(
         {"layers": layers, "places": places, "drawn": drawn_on(db, actor, slide)}
     )
@@ -99,6 +92,14 @@ def overlays_of(db: Session, actor: Actor, slide: Slide) -> Overlays:
 
 def _polygons(analysis: Analysis, *kinds: str) -> list[Polygon]:
     return [p for region in analysis.regions if region.kind in kinds for p in region.polygons]
+
+
+def _outlined(heat: Heat) -> list[Polygon]:
+    joined = shapely.union_all([shapely.box(x, y, x + 1, y + 1) for x, y, _ in heat.cells])
+    return [
+        tuple(tuple((x * heat.size_px, y * heat.size_px) for x, y in ring.coords) for ring in rings)
+        for rings in map(shapely.get_rings, shapely.get_parts(joined.simplify(0)))
+    ]
 
 
 def _pieces(analysis: Analysis, slide: Slide) -> list[Paint]:
@@ -145,9 +146,8 @@ def _suggested(analysis: Analysis) -> dict[str, list[Paint]]:
             Paint(
                 name="Unlike what the model learnt from",
                 colour=_UNFAMILIAR,
-                style="heat",
-                cell_px=unfamiliar.size_px,
-                cells=[(column, row, 1) for column, row, _ in unfamiliar.cells],
+                style="dots",
+                polygons=_outlined(unfamiliar),
             )
         ]
     if cells := analysis.cells:
@@ -161,26 +161,3 @@ def _suggested(analysis: Analysis) -> dict[str, list[Paint]]:
         )
         paints["probability"] = [heat]
     return paints
-
-
-def _places(analysis: Analysis) -> Iterator[Place]:
-    """Spots that would raise the group, scored tumour from the highest pattern, other spots."""
-    raising: list[tuple[str, str, str, tuple[Polygon, ...]]] = []
-    others: list[tuple[str, str, str, tuple[Polygon, ...]]] = []
-    for spot in analysis.spots[:MAX_PLACES]:
-        raises = spot.raises_group and bool(analysis.tumour)
-        title = f"Spot {spot.rank}{' ↑' * raises}"
-        detail = f"Pattern {spot.pattern}? {spot.confidence:.0%}"
-        (raising if raises else others).append((title, detail, "spot", spot.polygons))
-    scored = [region for region in analysis.regions if region.kind in _GRAVEST_FIRST]
-    scored.sort(key=lambda region: (_GRAVEST_FIRST.index(region.kind), -region.area_mm2))
-    foci = [
-        (STYLES[own.kind].short_name, f"{own.area_mm2:.2f} mm²", own.kind, own.polygons)
-        for own in scored[:MAX_PLACES]
-    ]
-    for title, detail, kind, polygons in (*raising, *foci, *others):
-        if polygons:
-            area = max((shapely.Polygon(p[0], p[1:]) for p in polygons), key=shapely.area)
-            centre = area.representative_point().coords[0]
-            colour = STYLES[kind].colour
-            yield Place(title=title, detail=detail, colour=colour, box=area.bounds, centre=centre)

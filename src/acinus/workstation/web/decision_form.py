@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from acinus.workstation.cases.decisions import as_suggested
+from acinus.workstation.cases.deviations import as_suggested
 from acinus.workstation.cases.diagnosis import CorePiece, Diagnosis
 from acinus.workstation.cases.suggestion import SuggestedPiece, Suggestion
-from acinus.workstation.cases.view import SpecimenView
+from acinus.workstation.cases.view import CaseView, SpecimenView
 
+TYPES = ("Acinar adenocarcinoma", "Ductal adenocarcinoma", "Mixed acinar and ductal adenocarcinoma")
 CRUMB_MM = 1.0
 """A shorter piece without tumour starts as not counted."""
 
@@ -31,10 +32,13 @@ class DecisionForm:
     measurable: list[int]
     """The slides on which millimetres can be given."""
     justification: str
+    usual_type: str
+    """Acinar, once another specimen was called so. A rare type is never carried over."""
+    types = TYPES
     blank = PieceRow(slide=0)
 
 
-def decision_form(specimen: SpecimenView, username: str) -> DecisionForm:
+def decision_form(case: CaseView, specimen: SpecimenView, username: str) -> DecisionForm:
     suggestion, decision = specimen.suggestion, specimen.decision
     for read in specimen.other_decisions:  # a blind one that came after a colleague's decision
         if decision and read.username == username and read.at > decision.at:
@@ -64,11 +68,15 @@ def decision_form(specimen: SpecimenView, username: str) -> DecisionForm:
             rows[key] = replace(_row(piece), suggested=rows[key].suggested)
         else:
             extra.append(replace(_row(piece), piece=None))
-    slides, justification = (
-        [own.id for own in measurable],
-        decision.justification if decision else "",
+    typed = {own.decision.diagnosis.histological_type for own in case.specimens if own.decision}
+    return DecisionForm(
+        suggested,
+        diagnosis,
+        rows=[*rows.values(), *extra],
+        measurable=[own.id for own in measurable],
+        justification=decision.justification if decision else "",
+        usual_type=TYPES[0] if TYPES[0] in typed and not decision else "",
     )
-    return DecisionForm(suggested, diagnosis, [*rows.values(), *extra], slides, justification)
 
 
 def _tissue(suggestion: Suggestion) -> list[tuple[int, float]]:

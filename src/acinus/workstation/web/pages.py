@@ -73,7 +73,7 @@ def case(
         case=view,
         specimen=chosen,
         slide=shown,
-        draft=chosen and decision_form(chosen, me.username),
+        draft=chosen and decision_form(view, chosen, me.username),
         people=people,
         pathologists=_pathologists(people),
     )

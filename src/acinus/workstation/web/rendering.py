@@ -18,7 +18,7 @@ from acinus.wording import count, some
 from acinus.workstation.accounts.actor import Actor, Role
 from acinus.workstation.accounts.passwords import MIN_LENGTH
 from acinus.workstation.cases.diagnosis import CATEGORY_NAMES, FINDING_NAMES
-from acinus.workstation.cases.totals import extent_of
+from acinus.workstation.cases.totals import extent_of, lacks_cores
 from acinus.workstation.quality.agreement import FIGURES
 from acinus.workstation.reports.wording import diagnosis_lines
 from acinus.workstation.store.schema import BUSY
@@ -80,6 +80,7 @@ _TEMPLATES.globals |= {
     "SCORES": SCORES,
     "VERSION": __version__,
     "count": count,
+    "lacks_cores": lacks_cores,
     "lines_of": lambda diagnosis: list(diagnosis_lines(diagnosis, extent_of(diagnosis))),
     "parse_score": parse_score,
 }

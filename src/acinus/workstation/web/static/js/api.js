@@ -3,7 +3,7 @@
 const csrf = document.querySelector("meta[name=csrf]");
 const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again.";
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, answer) {
     super(answer?.error ?? (status ? `The server answered with the error ${status}.` : UNREACHABLE));
     this.status = status;
@@ -68,6 +68,16 @@ export function toast(message, bad = false) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => box.hidePopover(), bad ? 9000 : 1500 + 50 * message.length);
 }
+
+export function showSecret(note, secret) {
+  const value = document.getElementById("secret-value");
+  document.getElementById("secret-note").textContent = note;
+  value.value = secret;
+  value.closest("dialog").showModal();
+  value.select();
+}
+
+export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

@@ -4,7 +4,8 @@ import { toast } from "./api.js";
 import { isShortcut } from "./app.js";
 import "./decision.js";
 import { refresh } from "./live.js";
-import { showOverlays, stepPlace } from "./viewer/overlays.js";
+import { stepPlace } from "./viewer/gallery.js";
+import { showOverlays } from "./viewer/overlays.js";
 import { openSlide, reopenSlide, viewer } from "./viewer/slide.js";
 import { putToolsAway } from "./viewer/tools.js";
 
@@ -19,6 +20,7 @@ function follow() {
   if (differs("id", "width", "mpp")) {
     putToolsAway();
     openSlide(slide);
+    current().closest("section").scrollIntoView({ block: "nearest" });
     current().scrollIntoView({ block: "nearest" });
   }
   if (differs("id", "width", "version")) showOverlays();
@@ -28,7 +30,7 @@ function follow() {
 }
 
 function goTo(link, force = null) {
-  const leaving = link.parentElement !== current().parentElement && document.querySelector("#decide.dirty");
+  const leaving = link.closest("section") !== current().closest("section") && document.querySelector("#decide.dirty");
   if (leaving && !confirm("Leave this specimen without saving your decision?")) return;
   refresh({ url: link.href, force }).catch((error) => toast(error.message, true));
 }
@@ -40,7 +42,7 @@ function stepSlide(step) {
 }
 
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a.slide");
+  const link = event.target.closest("a.slide") ?? event.target.closest(".slides .other")?.querySelector(".slide");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   goTo(link);

@@ -51,7 +51,7 @@ function chooseAction(action) {
     }
   }
   arrange();
-  $("h3").scrollIntoView({ block: "start", behavior: "smooth" });
+  $("h3").scrollIntoView({ block: "start" });
 }
 
 /** What follows from one entry, so that the reader need not clear the rest by hand. */
@@ -62,6 +62,7 @@ function follow(control) {
     category("benign").checked = false;
     if (control.value === "intraductal_carcinoma") $('[name$=".intraductal"]').value = "present";
   }
+  if (control.id === "confirmed") $("#pieces").scrollIntoView({ block: "nearest" }); // it must be seen to be confirmed
   if (control.name.endsWith("gleason_score")) {
     all('[name*="percent_pattern"]:not(.touched)').forEach((input) => (input.value = ""));
   }
@@ -85,6 +86,7 @@ function applyPreset(preset) {
     [field(row, "core").value, field(row, "level").value] = place[preset];
   });
   $("#confirmed").checked = true;
+  follow($("#confirmed"));
 }
 
 function addRow() {
@@ -120,6 +122,7 @@ document.addEventListener("click", (event) => {
   if (button.id === "none-identified") {
     const open = all('[name*=".findings."]').filter((own) => own.value === "not assessed");
     open.forEach((own) => (own.value = "not identified"));
+    $(".findings").scrollIntoView({ block: "nearest" });
   }
   arrange();
 });

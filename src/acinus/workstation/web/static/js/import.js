@@ -1,10 +1,9 @@
 // The import page: slides from this computer, one after another, and folders on the server.
 
-import { call, element, upload } from "./api.js";
+import { byId as $, call, element, upload } from "./api.js";
 import { showProblem, valuesOf } from "./forms.js";
 import { refresh } from "./live.js";
 
-const $ = (id) => document.getElementById(id);
 const waiting = new Map();
 let sending = false;
 
@@ -68,6 +67,16 @@ $("files").onchange = ({ target }) => {
   add(target.files);
   target.value = "";
 };
+// Most of a case's cores are sampled alike, so a choice runs down to the rows not yet chosen.
+$("chosen").onchange = ({ target }) => {
+  const choices = [...$("chosen").querySelectorAll("select:enabled")];
+  if (!choices.includes(target)) return;
+  target.dataset.chosen = "";
+  for (const below of choices.slice(choices.indexOf(target) + 1)) {
+    if ("chosen" in below.dataset) break;
+    below.value = target.value;
+  }
+};
 $("drop").ondragenter = () => $("drop").classList.add("over");
 $("drop").ondragleave = $("drop").ondrop = () => $("drop").classList.remove("over");
 
@@ -95,8 +104,9 @@ $("batch").onsubmit = async (event) => {
     const table = file ? await upload(file) : null;
     const { slides, notes } = await call("POST", "/api/imports", { ...valuesOf(form), table });
     const others = slides.filter((slide) => slide.outcome !== "imported");
+    const back = others.filter((slide) => slide.outcome === "relinked").length;
     $("imported").replaceChildren(
-      line("strong", `Imported ${slides.length - others.length} of ${slides.length}.`),
+      line("strong", `Imported ${slides.length - others.length + back} of ${slides.length}.`),
       ...notes.map((note) => line("warn", note)),
       ...others.map((slide) => line(slide.outcome === "refused" ? "bad" : "muted", `${slide.name}: ${slide.message}`)),
     );

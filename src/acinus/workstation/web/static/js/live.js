@@ -40,6 +40,7 @@ function inUse(part, background) {
 }
 
 function swap(part, fresh) {
+  const { scrollTop } = part; // before its pictures leave it
   served.set(part.id, fresh.outerHTML);
   for (const open of part.querySelectorAll("details[open][id]")) {
     fresh.querySelector(`#${open.id}`)?.setAttribute("open", "");
@@ -50,7 +51,6 @@ function swap(part, fresh) {
     const known = pictures.get(img.getAttribute("src"));
     if (known?.naturalWidth) img.replaceWith(known);
   }
-  const { scrollTop } = part;
   const focused = part.querySelector("input[type=radio]:focus");
   Object.assign(part.dataset, fresh.dataset);
   part.classList.remove("dirty");

@@ -59,11 +59,18 @@ export function stroke(path, matrix, strokeStyle, width, { halo = false, dashes 
   });
 }
 
-export function hatching(colour, matrix) {
-  const tile = element("canvas", { width: 8, height: 8 });
-  const own = Object.assign(tile.getContext("2d"), { fillStyle: "#fff8", strokeStyle: colour, lineWidth: 1.5 });
-  own.fillRect(0, 0, 8, 8);
-  own.stroke(new Path2D("M-1 9 9 -1M-1 1 1 -1M7 9 9 7"));
+const TEXTURES = {
+  hatch: { side: 8, ground: "#fff8", lineWidth: 1.5, lines: "M-1 9 9 -1M-1 1 1 -1M7 9 9 7" },
+  dots: { side: 12, ground: "#0000", lineWidth: 3.5, lines: "M6 6h0.01" },
+};
+
+/** A fill that keeps its size on the screen. */
+export function texture(style, strokeStyle, matrix) {
+  const { side, ground, lineWidth, lines } = TEXTURES[style];
+  const tile = element("canvas", { width: side, height: side });
+  const own = Object.assign(tile.getContext("2d"), { fillStyle: ground, strokeStyle, lineWidth, lineCap: "round" });
+  own.fillRect(0, 0, side, side);
+  own.stroke(new Path2D(lines));
   const pattern = pen.createPattern(tile, "repeat");
   pattern.setTransform(new DOMMatrix().scale(1 / zoomOf(matrix)));
   return pattern;
@@ -84,8 +91,16 @@ export function heat(image, cell, globalAlpha) {
   painting({ globalAlpha, imageSmoothingEnabled: false }, draw);
 }
 
+/** A colour's sample, for the legend and the gallery. */
+export function swatch(colour, style = "") {
+  const made = element("i", { className: `swatch ${style}` });
+  made.style.setProperty("--colour", rgb(colour));
+  return made;
+}
+
 export function label(text, [x, y], matrix) {
   const at = matrix.transformPoint({ x, y });
+  if (at.y > -1) at.y = Math.max(at.y, 28); // it stands above its point, which may be at the very top
   painting({ font: "600 12px Inter, sans-serif", textAlign: "center", textBaseline: "middle" }, () => {
     const width = pen.measureText(text).width + 12;
     pen.setTransform(new DOMMatrix().scale(devicePixelRatio));

@@ -1,15 +1,15 @@
-// The layers, their legend, and the gallery of places to look at.
+// The layers and their legend.
 
-import { element, request, toast } from "../api.js";
-import { fill, hatching, heat, heatImage, label, onPaint, pathOf, repaint, rgb, stroke } from "./canvas.js";
-import { slide, viewer } from "./slide.js";
+import { byId as $, element, request, toast } from "../api.js";
+import { fill, heat, heatImage, label, onPaint, pathOf, repaint, rgb, stroke, swatch, texture } from "./canvas.js";
+import { showPlaces } from "./gallery.js";
+import { slide } from "./slide.js";
 
-const $ = (id) => document.getElementById(id);
-const CONTEXT_UM = 500; // a small spot is shown with at least this much tissue around it
 const wishes = { opacity: 0.35, probability: false, attention: false, unfamiliar: false, ...JSON.parse(localStorage.layers ?? "{}") };
 let layers = [];
 let visible = true;
 let latest = 0;
+let shownId;
 
 export const drawn = [];
 
@@ -21,7 +21,8 @@ export function regionStyle(kind) {
 export async function showOverlays() {
   const turn = ++latest;
   const nothing = { layers: [], places: [], drawn: [] };
-  if ($("places").dataset.slide !== slide.id) take(nothing);
+  if (shownId !== slide.id) take(nothing);
+  shownId = slide.id;
   try {
     const found = await (await request(`/api/slides/${slide.id}/overlays`)).json();
     if (turn === latest) take(found);
@@ -44,25 +45,20 @@ function take(found) {
     if (paint.cells?.length) paint.image = heatImage(paint.cells, paint.colour);
   }
   $("layer-list").replaceChildren(...layers.map(layerSwitch));
-  $("places").replaceChildren(...found.places.map(placeButton));
-  $("places").hidden = !found.places.length;
-  $("places").dataset.slide = slide.id;
+  showPlaces(found.places);
   update();
 }
 
-const isOn = (layer) => layer.state === "shown" && wishes[layer.key] !== false;
+const isOn = (layer) => layer.state === "shown" && (layer.flagged || wishes[layer.key] !== false);
 
 function layerSwitch(layer) {
   const lacking = layer.state !== "shown";
   const box = element("input", { type: "checkbox", checked: isOn(layer), disabled: lacking });
-  box.onchange = () => wish(layer.key, box.checked);
+  box.onchange = () => {
+    layer.flagged = false;
+    wish(layer.key, box.checked);
+  };
   return element("label", { className: "check" }, box, layer.name, element("small", {}, lacking ? layer.state : ""));
-}
-
-function swatch(colour, style = "") {
-  const made = element("i", { className: `swatch ${style}` });
-  made.style.setProperty("--colour", rgb(colour));
-  return made;
 }
 
 export function wish(key, value) {
@@ -84,41 +80,19 @@ function update() {
 onPaint((matrix) => {
   for (const paint of visible ? layers.filter(isOn).flatMap((layer) => layer.paints) : []) {
     const colour = rgb(paint.colour);
-    const area = paint.style === "hatch" && paint.paths.length ? hatching(colour, matrix) : colour;
+    const textured = ["hatch", "dots"].includes(paint.style) && paint.paths.length;
+    const area = textured ? texture(paint.style, colour, matrix) : colour;
     if (paint.image) heat(paint.image, paint.cell_px, Math.min(1, 1.5 * wishes.opacity));
     for (const path of paint.paths) {
       if (paint.style === "fill") fill(path, area, wishes.opacity);
-      if (paint.style === "hatch") fill(path, area, Math.min(1, 2 * wishes.opacity));
+      if (textured) fill(path, area, Math.min(1, 2 * wishes.opacity));
       if (paint.style === "drawn") stroke(path, matrix, colour, 3, { halo: true, dashes: [7, 6] });
       else if (paint.labels.length) stroke(path, matrix, colour, 0.75);
-      else stroke(path, matrix, colour, 1.75, { halo: paint.style === "outline" });
+      else stroke(path, matrix, colour, 1.75, { halo: ["outline", "dots"].includes(paint.style) });
     }
     for (const [point, text] of paint.labels ?? []) label(text, point, matrix);
   }
 });
-
-function placeButton(place) {
-  const least = CONTEXT_UM / (slide.mpp ?? 1);
-  const [x, y] = place.centre.map(Math.round);
-  const src = `/api/slides/${slide.id}/picture/${x}/${y}/${Math.min(8192, Math.round(0.6 * least))}`;
-  const words = element("span", {}, swatch(place.colour), place.title, element("small", {}, place.detail));
-  const button = element("button", {}, element("img", { loading: "lazy", src, alt: "" }), words);
-  button.onclick = () => {
-    const [left, top, right, bottom] = place.box;
-    const [width, height] = [right - left, bottom - top].map((side) => Math.max(least, 1.25 * side));
-    const corner = [(left + right - width) / 2, (top + bottom - height) / 2];
-    viewer.viewport.fitBounds(viewer.viewport.imageToViewportRectangle(...corner, width, height));
-    for (const other of $("places").children) other.ariaCurrent = other === button ? "true" : null;
-    button.scrollIntoView({ block: "nearest", inline: "nearest" });
-  };
-  return button;
-}
-
-export function stepPlace(step) {
-  const buttons = [...$("places").children];
-  const at = buttons.findIndex((button) => button.ariaCurrent);
-  buttons.at(at < 0 ? Math.min(0, step) : (at + step) % buttons.length)?.click();
-}
 
 $("opacity").value = wishes.opacity;
 $("opacity").oninput = ({ target }) => wish("opacity", Number(target.value));

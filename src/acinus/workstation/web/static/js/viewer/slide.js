@@ -1,12 +1,12 @@
 // The slide itself: OpenSeadragon, the scale bar, magnification and rotation.
 
-import { request } from "../api.js";
+import { byId as $, request } from "../api.js";
 
 const TILE_PX = 512;
 const MPP_AT_1X = 10; // by the usual rule that 10× is 1 µm a pixel
-const $ = (id) => document.getElementById(id);
 
 export const slide = { id: null, mpp: null, open: false };
+let [whole, loaded] = [true, false]; // all of the slide is in view; some tile of it has come
 
 export const viewer = OpenSeadragon({
   element: $("viewer"),
@@ -32,6 +32,7 @@ const { viewport } = viewer;
 export function openSlide(facts) {
   const [width, height] = [Number(facts.width), Number(facts.height)];
   Object.assign(slide, { id: facts.id, mpp: Number(facts.mpp) || null, open: false });
+  [whole, loaded] = [true, false];
   $("tile-trouble").hidden = $("scale").hidden = true;
   for (const button of document.querySelectorAll("[data-power]")) button.disabled = !slide.mpp;
   viewer.close();
@@ -80,15 +81,28 @@ function drawScale() {
   $("angle").textContent = `${((Math.round(viewport.getRotation()) % 360) + 360) % 360}°`;
 }
 
+/** The overview would only cover tissue while all of the slide is in view. */
+function showOverview() {
+  if (!slide.open) return;
+  const [matrix, size, room] = [toScreen(), viewer.world.getItemAt(0).getContentSize(), viewport.getContainerSize()];
+  const corners = [0, size.x].flatMap((x) => [0, size.y].map((y) => matrix.transformPoint({ x, y })));
+  whole = corners.every(({ x, y }) => x > -2 && y > -2 && x < room.x + 2 && y < room.y + 2);
+  $("navigator-frame").classList.toggle("needed", !whole);
+}
+
 viewer.addHandler("open", () => (slide.open = true));
 viewer.addHandler("update-viewport", drawScale);
+viewer.addHandler("update-viewport", showOverview);
+// The gallery and notices come and go, and OpenSeadragon would then cut off the slide's edges.
+viewer.addHandler("resize", () => whole && queueMicrotask(() => viewport.goHome(true)));
+viewer.addHandler("tile-loaded", () => (loaded = true));
 
 // A part that fails to load must not pass for glass.
 viewer.addHandler("tile-load-failed", async ({ tile }) => {
   const [box, url] = [$("tile-trouble"), tile.getUrl()];
   const trouble = box.hidden && (await request(url).then(() => ({ message: "Reload the page." }), (error) => error));
   if (!trouble || trouble.status === 401 || !url.includes(`/slides/${slide.id}/`)) return;
-  box.textContent = `Part of the slide is not shown. ${trouble.message}`;
+  box.textContent = `${loaded ? "Part of the" : "The"} slide is not shown. ${trouble.message}`;
   box.hidden = false;
 });
 

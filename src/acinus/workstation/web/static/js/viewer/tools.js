@@ -1,12 +1,11 @@
 // What dragging on the slide does: move it, measure, draw a region or erase one.
 
-import { call, toast } from "../api.js";
+import { byId as $, call, toast } from "../api.js";
 import { contains, label, onPaint, pathOf, repaint, rgb, stroke } from "./canvas.js";
 import { drawn, regionStyle, showOverlays, wish } from "./overlays.js";
 import { lengthText, slide, toScreen, viewer, zoomOf } from "./slide.js";
 
 const MAX_POINTS = 2000;
-const $ = (id) => document.getElementById(id);
 const buttons = [...document.querySelectorAll("button[data-tool]")];
 const distance = ([a, b], [c, d]) => Math.hypot(a - c, b - d);
 let tool;
