@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from acinus.workstation.store.schema import Base, Numbered, Settings, Slide, now
 from acinus.workstation.store.station import (
     BACKUP_FILE,
     DATABASE_FILE,
+    INCOMING_FOLDER,
     MARKER_FILE,
     SLIDES_FOLDER,
     Station,
@@ -90,7 +91,7 @@ def restore(
     backup: str | Path, data: str | Path, database: str | None = None, progress: Progress = silent
 ) -> Backup:
     """Into a new data folder and, if `database` is a URL, an empty PostgreSQL database."""
-    source, data = Path(backup), Path(data)
+    source, data = Path(backup), Path(data).resolve()
     facts = read_backup(source)
     if (data / MARKER_FILE).exists() or (data / BACKUP_FILE).exists():
         raise UsageError(
@@ -137,16 +138,20 @@ def _filling(folder: Path) -> Iterator[None]:
 @contextmanager
 def _undone_on_failure(folder: Path) -> Iterator[None]:
     """The folder may be a mounted disk, so it cannot be built elsewhere and then renamed."""
+    own = MARKER_FILE, DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm"
+    files = [folder / name for name in own if not (folder / name).exists()]
+    inner = [folder / n for n in (SLIDES_FOLDER, INCOMING_FOLDER) if not (folder / n).exists()]
     existed = folder.exists()
-    before = set(folder.iterdir()) if existed else set()
     try:
         yield
     except BaseException:
-        for made in set(folder.glob("*")) - before if existed else [folder]:
-            if made.is_file():
-                made.unlink()
-            else:
-                shutil.rmtree(made, ignore_errors=True)
+        for made in inner:
+            shutil.rmtree(made, ignore_errors=True)
+        with suppress(OSError):
+            for made in files:
+                made.unlink(missing_ok=True)
+            if not existed:
+                folder.rmdir()
         raise
 
 

@@ -22,6 +22,7 @@ MARKER_FILE = "workstation.json"
 DATABASE_FILE = "acinus.db"
 BACKUP_FILE = "backup.json"
 SLIDES_FOLDER = "slides"
+INCOMING_FOLDER = "incoming"
 VIEW_LASTS_S = 15 * 60
 
 
@@ -38,7 +39,7 @@ class Station(Database):
             postgres_url(database) if database else sqlite_url(self.folder / DATABASE_FILE)
         )
         self.id = ""
-        self.incoming = self.folder / "incoming"
+        self.incoming = self.folder / INCOMING_FOLDER
         """Uploads that are not filed yet, and exports on their way out."""
         self._views: dict[tuple[str, str, str], float] = {}
 
@@ -65,7 +66,7 @@ class Station(Database):
     def make_folder(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         # The folder may have been there already, and open to everyone.
-        for name in (SLIDES_FOLDER, self.incoming.name):
+        for name in (SLIDES_FOLDER, INCOMING_FOLDER):
             (self.folder / name).mkdir(exist_ok=True, mode=0o700)
         if self.is_sqlite:
             (self.folder / DATABASE_FILE).touch(0o600)

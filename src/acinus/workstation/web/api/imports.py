@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from acinus.workstation.cases import queueing
 from acinus.workstation.cases.state import find_slide
-from acinus.workstation.imports import folders, uploads
+from acinus.workstation.imports import folders, uploaded_slides, uploads
 from acinus.workstation.imports.register import Outcome
 from acinus.workstation.jobs.queue import Queue, queue_state
 from acinus.workstation.refusals import RefusalError
@@ -33,8 +33,8 @@ async def upload(request: Request, station: TheStation, me: Caller) -> dict[str,
 
 
 @router.post("/slides")
-def file_upload(station: TheStation, me: Caller, new: uploads.UploadedSlide) -> Outcome:
-    return uploads.file_upload(station, me, new)
+def file_upload(station: TheStation, me: Caller, new: uploaded_slides.UploadedSlide) -> Outcome:
+    return uploaded_slides.file_upload(station, me, new)
 
 
 @router.post("/imports")
