@@ -17,6 +17,7 @@ from acinus.datasets.label_maps import UNKNOWN, UNMARKED, LabelMap, from_annotat
 from acinus.datasets.label_shares import is_panda_mask
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample, Square
 from acinus.datasets.pixel_labels import Labels, MaskTile
+from acinus.datasets.remembered import remembered
 from acinus.datasets.slide_labels import conflict_in, unmarked_basis
 from acinus.datasets.tiling import (
     NOTHING_MARKED,
@@ -25,7 +26,6 @@ from acinus.datasets.tiling import (
     named_slides,
     nothing_marked,
     opens_as_slide,
-    remembered,
 )
 from acinus.datasets.witness import reading
 from acinus.errors import AnnotationError, DataError, SlideError

@@ -1,9 +1,7 @@
 """From a manifest that may hold slides and large images to one that holds only tiles."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, filterfalse
@@ -13,21 +11,18 @@ import numpy as np
 
 from acinus.datasets.faults import BAD_ANNOTATIONS, UNUSABLE
 from acinus.datasets.manifest import Fault, Manifest, Sample, Square
+from acinus.datasets.remembered import remembered
 from acinus.datasets.slide_labels import UNMARKED, SlideTiles, TileRule, label_slide
 from acinus.datasets.witness import reading
 from acinus.errors import SlideError
-from acinus.files import replacing, write_text
 from acinus.progress import Progress, silent
-from acinus.records import R, Record
 from acinus.slides.annotations.outlines import annotations_beside
 from acinus.slides.formats import is_whole_slide
 from acinus.slides.plain_image import image_size
 from acinus.threads import in_order
-from acinus.units import Floats, Mask
-from acinus.version import __version__
+from acinus.units import Mask
 from acinus.wording import count
 
-WORK_FOLDER = ".slides"
 NOTHING_MARKED = "Nothing marked, so no tiles"
 
 
@@ -144,41 +139,6 @@ def can_give_labels(sample: Sample) -> bool:
 def nothing_marked(sample: Sample) -> Fault:
     cause = "has no annotations or mask; if it is benign, give it the gleason_score 0+0 in a table"
     return Fault(NOTHING_MARKED, sample, f"{sample.path} {cause}", serious=False)
-
-
-def remembered(
-    kind: type[R],
-    sample: Sample,
-    rule: Record,
-    out: Path | None,
-    make: Callable[[], R],
-    faulty: Callable[[R], object],
-) -> R:
-    """A slide's result, kept under `out` while the rule and the slide's files stay the same."""
-    if out is None:
-        return make()
-    files = [file.stat() for file in (sample.file, sample.annotations, sample.mask) if file]
-    stamps = [(file.st_size, file.st_mtime_ns) for file in files]
-    facts = ascii((__version__, replace(sample, origin=""), rule, stamps))
-    store = out / WORK_FOLDER / f"{hashlib.sha256(facts.encode()).hexdigest()[:24]}.json"
-    with suppress(OSError, ValueError):
-        return kind.model_validate_json(store.read_bytes())
-    if not faulty(found := make()):
-        write_text(store, found.model_dump_json())
-    return found
-
-
-def remembered_array(facts: bytes, out: Path | None, make: Callable[[], Floats]) -> Floats:
-    """Features, kept under `out` while all that decides them stays the same."""
-    if out is None:
-        return make()
-    store = out / WORK_FOLDER / f"{hashlib.sha256(facts).hexdigest()[:24]}.npy"
-    with suppress(OSError, ValueError, EOFError):
-        return np.load(store)
-    found = make()
-    with replacing(store) as partial_file, partial_file.open("wb") as file:
-        np.save(file, found)
-    return found
 
 
 def named_slides(slides: Sequence[Sample]) -> Iterator[Sample]:

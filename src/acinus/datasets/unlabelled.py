@@ -13,8 +13,9 @@ from acinus.datasets.contents import check_contents, first_reading, join_copies,
 from acinus.datasets.faults import UNUSABLE, check_files, check_repeats
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Key, Manifest, Sample, Square
+from acinus.datasets.remembered import remembered
 from acinus.datasets.slide_labels import NO_TISSUE, SlideTiles, TileRule, label_slide
-from acinus.datasets.tiling import named_slides, remembered
+from acinus.datasets.tiling import named_slides
 from acinus.datasets.witness import reading
 from acinus.errors import SlideError
 from acinus.models.patterns_part import Network

@@ -59,8 +59,21 @@ def evaluate(
     if shuffle not in ("groups", "tiles") or seed < 0:
         raise UsageError("--shuffle is groups or tiles, and --seed is 0 or more.")
     choices = Choices(
-        *(label, prediction, key, class_map or {}, scale, tuple(classes), split, fold, mpp),
-        *(exhaustive, allow_overlap, skip_seen, skip_faulty, on, tuple(map(Path, features))),
+        label=label,
+        prediction=prediction,
+        key=key,
+        class_map=class_map or {},
+        scale=scale,
+        classes=tuple(classes),
+        split=split,
+        fold=fold,
+        mpp=mpp,
+        exhaustive=exhaustive,
+        allow_overlap=allow_overlap,
+        skip_seen=skip_seen,
+        skip_faulty=skip_faulty,
+        on=on,
+        features=tuple(map(Path, features)),
     )
     path = source.folder if isinstance(source, Model) else Path(source)
     labels = Path(data) if data else None

@@ -1,23 +1,19 @@
 """A run that trains the cribriform MLP, with an SVM on the same features as its control."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import expit
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from acinus.clinical.patterns import CRIBRIFORM
 from acinus.datasets.manifest import Key, Manifest, Sample
 from acinus.datasets.pixel_labels import MaskTile
+from acinus.datasets.remembered import remembered_array
 from acinus.datasets.splits import Split
-from acinus.datasets.tiling import remembered_array
 from acinus.errors import TableError
 from acinus.evaluation.cribriform_scores import TRUE_MASKS, scored_chances, whitened_features
 from acinus.evaluation.scored import Scored
@@ -25,65 +21,17 @@ from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart, cribriform
 from acinus.models.folder import Model, digest_of
 from acinus.models.networks import export_cribriform
 from acinus.models.onnx_runner import onnx_runner
-from acinus.models.torch_runner import torch_runner
-from acinus.models.weights import load_weights
 from acinus.nets.feature_heads import CribriformMlp
 from acinus.progress import Progress
+from acinus.training.cribriform_task import CribriformTask, Embedded
 from acinus.training.encoders import Chosen
 from acinus.training.recipe import CribriformRecipe, Recipe
 from acinus.training.scored_run import Control, ScoredRun
 from acinus.training.setup import Setup
-from acinus.training.step import Batch, Task
-from acinus.training.validation import validation_figures
-from acinus.units import Floats, Ints, Mask
+from acinus.units import Floats, Mask
 
 THRESHOLDS = np.arange(1, 20) / 20
 SVM_CAUTION = "The SVM's probabilities are its squashed margins, and are not calibrated."
-
-
-@dataclass(frozen=True)
-class Embedded:
-    samples: list[Sample]
-    features: Floats
-
-    @property
-    def truth(self) -> Mask:
-        return np.array([sample.label == CRIBRIFORM for sample in self.samples], bool)
-
-
-class CribriformTask(Task):
-    network: CribriformMlp
-
-    def __init__(
-        self, train: Embedded, validation: Embedded, recipe: CribriformRecipe, start: bytes | None
-    ) -> None:
-        torch.manual_seed(recipe.schedule.seed)
-        self._features, self._truth = torch.from_numpy(train.features), torch.tensor(train.truth)
-        self.network = CribriformMlp(train.features.shape[1], recipe.hidden, recipe.dropout)
-        if start:
-            load_weights(self.network, start)
-        else:
-            self.network.standardise.fit(self._features)
-        self._validation = validation
-        self.batches_per_epoch = -(-len(self._truth) // recipe.schedule.batch_size)
-
-    def draws(self, rng: np.random.Generator, batches: int) -> list[Ints]:
-        order = rng.permutation(len(self._truth))
-        return np.array_split(np.resize(order, max(len(order), batches)), batches)
-
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
-        for rows in draws:
-            yield self._features[rows], self._truth[rows].float()
-
-    def loss(self, *batch: Tensor) -> Tensor:
-        return binary_cross_entropy_with_logits(self.network.logits(batch[0]), batch[1])
-
-    def validate(self) -> dict[str, float | None]:
-        if not self._validation.samples:
-            return {}
-        run = torch_runner(self.network, self.network.standardise.mean.device)
-        chances = cribriform_chances(run, self._validation.features)
-        return validation_figures(scored_chances(self._validation.samples, chances, 0.5), "auc")
 
 
 class CribriformRun(ScoredRun[CribriformRecipe]):

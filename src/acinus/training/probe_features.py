@@ -10,7 +10,7 @@ import torch
 
 from acinus.datasets.images import Images
 from acinus.datasets.manifest import Sample
-from acinus.datasets.tiling import remembered_array
+from acinus.datasets.remembered import remembered_array
 from acinus.errors import ModelError, TrainingError
 from acinus.evaluation.windows import window_means
 from acinus.models.card import Card
