@@ -10,6 +10,7 @@ from PIL import Image
 
 from acinus import analyse, open_slide
 from acinus.errors import SlideError, UnreadableError
+from acinus.slides.identity import identity_images
 from acinus.slides.masks import read_mask
 
 
@@ -184,6 +185,18 @@ def test_an_ome_header_is_checked_before_it_is_followed(tmp_path, old, new, mess
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace(old, new).encode())
     with pytest.raises(SlideError, match=message):
         open_slide(path)
+
+
+def test_openslide_is_not_asked_for_a_tile_or_label_that_would_abort_it(tmp_path):
+    pixels = np.zeros((256, 256, 3), np.uint8)
+    with tifffile.TiffFile(write_tiff(tmp_path / "a.tiff", pixels), mode="r+") as tiff:
+        tiff.pages[0].tags["PhotometricInterpretation"].overwrite(0)  # not for the fast path
+        tiff.pages[0].tags["TileWidth"].overwrite(2**30, dtype="I")
+    with tifffile.TiffFile(write_svs(tmp_path / "a.svs", pixels, pixels), mode="r+") as tiff:
+        tiff.pages[3].tags["ImageWidth"].overwrite(2**21, dtype="I")
+    for read, name in ((open_slide, "a.tiff"), (identity_images, "a.svs")):
+        with pytest.raises(SlideError, match="in one piece"):
+            read(tmp_path / name)
 
 
 def test_a_masks_omitted_tiles_are_unmarked_and_jpeg_is_refused_in_a_tiff_too(tmp_path):

@@ -7,6 +7,7 @@ import openslide
 
 from acinus.errors import SlideError
 from acinus.slides.pixels import to_rgb
+from acinus.slides.plain_image import refuse_if_too_large_to_decode
 from acinus.units import Rgb
 
 
@@ -16,6 +17,9 @@ def identity_images(file: Path) -> dict[str, Rgb]:
         with openslide.OpenSlide(file) as slide:
             stored = slide.associated_images
             names = sorted({"label", "macro"} & set(stored))
+            for name in names:
+                sides = (f"openslide.associated.{name}.{side}" for side in ("width", "height"))
+                refuse_if_too_large_to_decode(*(int(slide.properties[side]) for side in sides))
             return {name: to_rgb(np.asarray(stored[name]), alpha=True) for name in names}
     except openslide.OpenSlideUnsupportedFormatError:
         return {}

@@ -9,6 +9,7 @@ import openslide
 
 from acinus.errors import UnreadableError
 from acinus.slides.pixels import to_rgb
+from acinus.slides.plain_image import refuse_if_too_large_to_decode
 from acinus.slides.source import MIN_TILE_PX, Level
 from acinus.units import Rgb
 
@@ -32,8 +33,7 @@ class OpenSlideSource:
             Level(
                 math.ceil(width / factor),
                 math.ceil(height / factor),
-                self._tile_side(f"level[{index}].tile-width"),
-                self._tile_side(f"level[{index}].tile-height"),
+                *self._tile_size(index),
                 (factor, factor),
             )
             for index, factor in enumerate(handle.level_downsamples)
@@ -67,6 +67,11 @@ class OpenSlideSource:
     def _number(self, name: str) -> float:
         return float(self._properties.get(f"openslide.{name}", 0))
 
-    def _tile_side(self, name: str) -> int:
-        side = int(self._number(name)) or 2 * MIN_TILE_PX
-        return min(_MAX_TILE_PX, side * -(-MIN_TILE_PX // side))
+    def _tile_size(self, level: int) -> tuple[int, int]:
+        stored = [
+            int(self._number(f"level[{level}].tile-{side}")) or 2 * MIN_TILE_PX
+            for side in ("width", "height")
+        ]
+        refuse_if_too_large_to_decode(*stored)  # OpenSlide aborts where it cannot allocate one
+        width, height = (min(_MAX_TILE_PX, side * -(-MIN_TILE_PX // side)) for side in stored)
+        return width, height
