@@ -326,6 +326,7 @@ def test_skin_is_marked_unfamiliar_a_dozen_specimens_fit_and_a_lost_file_is_name
     expect(page.locator(".slide").last).to_be_in_viewport()
     # The overview shows where the slide is cut off, as the gallery's arrival could do.
     expect(page.locator("#scale")).to_be_visible()
+    expect(page.locator("#loading")).to_be_hidden()
     expect(page.locator("#navigator-frame")).to_be_hidden()
     dotted = """canvas => {
         const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);

@@ -104,9 +104,9 @@ $("batch").onsubmit = async (event) => {
     const table = file ? await upload(file) : null;
     const { slides, notes } = await call("POST", "/api/imports", { ...valuesOf(form), table });
     const others = slides.filter((slide) => slide.outcome !== "imported");
-    const back = others.filter((slide) => slide.outcome === "relinked").length;
+    const left = others.filter((slide) => ["refused", "duplicate"].includes(slide.outcome));
     $("imported").replaceChildren(
-      line("strong", `Imported ${slides.length - others.length + back} of ${slides.length}.`),
+      line("strong", `Imported ${slides.length - left.length} of ${slides.length}.`),
       ...notes.map((note) => line("warn", note)),
       ...others.map((slide) => line(slide.outcome === "refused" ? "bad" : "muted", `${slide.name}: ${slide.message}`)),
     );

@@ -6,7 +6,7 @@ const TILE_PX = 512;
 const MPP_AT_1X = 10; // by the usual rule that 10× is 1 µm a pixel
 
 export const slide = { id: null, mpp: null, open: false };
-let [whole, loaded] = [true, false]; // all of the slide is in view; some tile of it has come
+let whole = true; // all of the slide is in view
 
 export const viewer = OpenSeadragon({
   element: $("viewer"),
@@ -32,7 +32,8 @@ const { viewport } = viewer;
 export function openSlide(facts) {
   const [width, height] = [Number(facts.width), Number(facts.height)];
   Object.assign(slide, { id: facts.id, mpp: Number(facts.mpp) || null, open: false });
-  [whole, loaded] = [true, false];
+  whole = true;
+  $("loading").hidden = !width;
   $("tile-trouble").hidden = $("scale").hidden = true;
   for (const button of document.querySelectorAll("[data-power]")) button.disabled = !slide.mpp;
   viewer.close();
@@ -95,15 +96,15 @@ viewer.addHandler("update-viewport", drawScale);
 viewer.addHandler("update-viewport", showOverview);
 // The gallery and notices come and go, and OpenSeadragon would then cut off the slide's edges.
 viewer.addHandler("resize", () => whole && queueMicrotask(() => viewport.goHome(true)));
-viewer.addHandler("tile-loaded", () => (loaded = true));
+viewer.addHandler("tile-loaded", () => ($("loading").hidden = true));
 
 // A part that fails to load must not pass for glass.
 viewer.addHandler("tile-load-failed", async ({ tile }) => {
   const [box, url] = [$("tile-trouble"), tile.getUrl()];
   const trouble = box.hidden && (await request(url).then(() => ({ message: "Reload the page." }), (error) => error));
-  if (!trouble || trouble.status === 401 || !url.includes(`/slides/${slide.id}/`)) return;
-  box.textContent = `${loaded ? "Part of the" : "The"} slide is not shown. ${trouble.message}`;
-  box.hidden = false;
+  if (!box.hidden || !trouble || trouble.status === 401 || !url.includes(`/slides/${slide.id}/`)) return;
+  box.textContent = `${$("loading").hidden ? "Part of the" : "The"} slide is not shown. ${trouble.message}`;
+  [box.hidden, $("loading").hidden] = [false, true];
 });
 
 $("fit").onclick = () => viewport.goHome();
