@@ -54,7 +54,8 @@ def test_no_tumour_has_no_score_and_nonsense_is_refused():
 def test_scores_as_people_write_them():
     assert parse_score("3+4") == parse_score(" 3 + 4 = 7") == Score(3, 4)
     assert parse_score("Negative") is parse_score("0+0") is None
-    for ambiguous in ("7", "3+4=8", "2+3", ""):
+    assert (parse_score("3+4 = 7a"), parse_score("7B")) == (Score(3, 4), Score(4, 3))
+    for ambiguous in ("7", "3+4=7b", "3+4=8", "2+3", ""):
         with pytest.raises(ValueError, match=r"both patterns|add up"):
             parse_score(ambiguous)
 

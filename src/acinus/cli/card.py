@@ -28,7 +28,7 @@ def _steps(model: Model) -> Iterator[str]:
     yield f"  acinus evaluate {name} slides.csv --out check"
     yield "Adapt it on slides with all their cancer outlined, and fit its minimum focus on others:"
     options = "--exhaustive --focus-slides others.csv --out mine"
-    yield f"  acinus train {task} outlined --from {name} {options}"
+    yield f"  acinus train {task} outlined.csv --from {name} {options}"
     yield "  acinus compare mine/before mine"
 
 
@@ -49,7 +49,7 @@ def _lines(card: Card) -> Iterator[tuple[str, str]]:
         yield from (("Data", caution) for caution in card.training.cautions)
         for ancestor in card.training.ancestors:
             yield (
-                "Built of" if card.training.built else "Adapted from",
+                "Built of" if card.training.built else "Descends from",
                 f"{ancestor.name} ({ancestor.sha256[:12]})",
             )
     for measurement in card.measurements:

@@ -9,6 +9,7 @@ from acinus.clinical.patterns import PATTERNS
 
 MINOR_SHARE = 0.05
 """A pattern under this share of the tumour is ignored if it is lower than the primary."""
+_LETTERED = {"7a": "3+4", "3+4=7a": "3+4", "7b": "4+3", "4+3=7b": "4+3"}
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,12 @@ def group_of(score: Score | None) -> int:
 
 
 def parse_score(text: str) -> Score | None:
-    """Read `3+4` or `3 + 4 = 7`; `benign`, `negative` and `0+0` give None."""
+    """Read `3+4`, `3 + 4 = 7` or the German `3+4=7a`; `benign`, `negative` and `0+0` give None."""
     squeezed = re.sub(r"\s+", "", text.casefold())
-    if squeezed in ("benign", "negative", "0+0", "0+0=0"):
+    if squeezed in ("benign", "benigne", "negative", "negativ", "0+0", "0+0=0"):
         return None
-    match = re.fullmatch(r"([345])\+([345])(?:=(\d+))?", squeezed)
+    squeezed = _LETTERED.get(squeezed, squeezed)
+    match = re.fullmatch(r"([345])\+([345])(?:=(\d\d?))?", squeezed)
     if not match:
         raise ValueError(f"{text!r} does not name both patterns: write a score such as 3+4")
     score = Score(int(match[1]), int(match[2]))
