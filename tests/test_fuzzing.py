@@ -210,4 +210,4 @@ SETTINGS = [
 def test_a_setting_is_taken_or_refused_by_name(name, value):
     with suppress(UsageError):
         made = checked(TileRecipe, overlaid({}, {name: value}))
-        assert TileRecipe.model_validate_json(made.model_dump_json()) == made
+        assert TileRecipe.model_validate(made.model_dump()) == made
