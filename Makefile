@@ -21,6 +21,7 @@ bench: .venv/.dev .bench/lazyslide/.installed
 	$(BIN)/python benchmarks/stages.py
 	$(BIN)/python benchmarks/int8.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/exports.py
 	$(BIN)/python benchmarks/figures.py
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/bags.py

@@ -6,8 +6,11 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import pydicom
 import pytest
 from hypothesis import settings
+from made_slides import write_dicom_series
+from pydicom.uid import generate_uid
 
 from acinus.datasets.phantom.cohort import write_slide_set, write_tile_set
 from acinus.datasets.phantom.geometry import Core, Phantom, Stretch
@@ -76,6 +79,27 @@ def cancer_pixels(cancer_slide):
 @pytest.fixture(scope="session")
 def benign_pixels(benign_slide):
     return _pixels(benign_slide)
+
+
+@pytest.fixture(scope="session")
+def dicom_slide(tmp_path_factory, cancer_pixels):
+    """`cancer_slide` as a series. Its rows run against the slide's Y axis, from (20, 40) mm."""
+    folder = write_dicom_series(tmp_path_factory.mktemp("series"), cancer_pixels)
+    study, frame = generate_uid(), generate_uid()
+    for file in folder.iterdir():
+        image, corner = pydicom.dcmread(file), pydicom.Dataset()
+        corner.XOffsetInSlideCoordinateSystem, corner.YOffsetInSlideCoordinateSystem = 20, 40
+        image.TotalPixelMatrixOriginSequence = [corner]
+        image.ImageOrientationSlide = [0, -1, 0, -1, 0, 0]
+        image.StudyInstanceUID, image.FrameOfReferenceUID, image.Modality = study, frame, "SM"
+        image.SpecificCharacterSet, image.PatientName = "ISO_IR 192", "Tëst^Patient"
+        image.save_as(file)
+    return folder
+
+
+@pytest.fixture
+def dicom_extra():
+    require(find_spec("highdicom"), "the dicom extra")
 
 
 @pytest.fixture(scope="session")

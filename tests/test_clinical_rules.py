@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acinus.clinical.case import Section, Specimen, summarise_case
+from acinus.clinical.class_map import ClassMap
 from acinus.clinical.extent import tumour_extent
 from acinus.clinical.gleason import Score, grade_tumour, parse_score
 from acinus.clinical.patterns import class_named
@@ -58,6 +59,10 @@ def test_scores_as_people_write_them():
     for ambiguous in ("7", "3+4=7b", "3+4=8", "2+3", ""):
         with pytest.raises(ValueError, match=r"both patterns|add up"):
             parse_score(ambiguous)
+
+
+def test_a_name_is_mapped_however_its_accents_are_coded():
+    assert ClassMap({"Tum\u00f6r": "G3"}).known("tumo\u0308r") == "gleason3"
 
 
 def test_only_the_usual_spellings_name_a_pattern():

@@ -23,7 +23,7 @@ import acinus as api
 from acinus.batch.cluster import _Hand, places_in
 from acinus.batch.crew import Work
 from acinus.errors import UsageError
-from acinus.export.names import OUTPUT_FILES
+from acinus.result_files import OUTPUT_FILES
 
 POISON = (
     "import os, sys\n"

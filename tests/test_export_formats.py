@@ -3,7 +3,6 @@
 import io
 import json
 import shutil
-from importlib.util import find_spec
 from uuid import UUID
 from xml.etree import ElementTree
 
@@ -12,12 +11,10 @@ import pydicom
 import pytest
 import shapely
 from bs4 import BeautifulSoup
-from conftest import require
 from hypothesis import given
 from hypothesis import strategies as st
-from made_slides import read_csv, write_dicom_series, write_scn
+from made_slides import read_csv, write_scn
 from PIL import Image
-from pydicom.uid import generate_uid
 
 import acinus as api
 from acinus.analysis.outlines import outline, shape_of
@@ -39,27 +36,6 @@ def analysis(tmp_path_factory, cancer_pixels):
     """Of a slide whose scanned area does not start at 0."""
     slide = write_scn(tmp_path_factory.mktemp("scn") / "a.scn", cancer_pixels, ORIGIN)
     return api.analyse(slide, "phantom")
-
-
-@pytest.fixture(scope="module")
-def series(tmp_path_factory, cancer_pixels):
-    """Its rows run against the slide's Y axis, from (20, 40) mm, as a scanner's do."""
-    folder = write_dicom_series(tmp_path_factory.mktemp("series"), cancer_pixels)
-    study, frame = generate_uid(), generate_uid()
-    for file in folder.iterdir():
-        image, corner = pydicom.dcmread(file), pydicom.Dataset()
-        corner.XOffsetInSlideCoordinateSystem, corner.YOffsetInSlideCoordinateSystem = 20, 40
-        image.TotalPixelMatrixOriginSequence = [corner]
-        image.ImageOrientationSlide = [0, -1, 0, -1, 0, 0]
-        image.StudyInstanceUID, image.FrameOfReferenceUID, image.Modality = study, frame, "SM"
-        image.SpecificCharacterSet, image.PatientName = "ISO_IR 192", "Tëst^Patient"
-        image.save_as(file)
-    return folder
-
-
-@pytest.fixture
-def dicom_extra():
-    require(find_spec("highdicom"), "the dicom extra")
 
 
 def ring(points):
@@ -181,10 +157,10 @@ def middles_in_dicom(file):
     return seg, {label: np.concatenate(own).mean(axis=0) for label, own in points.items()}
 
 
-def test_a_batch_adds_exports_without_grading_again(acinus, tmp_path, series, dicom_extra):
+def test_a_batch_adds_exports_without_grading_again(acinus, tmp_path, dicom_slide, dicom_extra):
     slides = tmp_path / "slides"
-    shutil.copytree(series, slides / "whole")
-    shutil.copytree(series, slides / "bare")
+    shutil.copytree(dicom_slide, slides / "whole")
+    shutil.copytree(dicom_slide, slides / "bare")
     for file in (slides / "bare").iterdir():
         image = pydicom.dcmread(file)
         del image.FrameOfReferenceUID
@@ -206,7 +182,7 @@ def test_a_batch_adds_exports_without_grading_again(acinus, tmp_path, series, di
     assert [(bare / name).exists() for name in ("patterns.dcm", "patterns.ome.tif")] == [0, 1]
 
     seg, middles = middles_in_dicom(whole / "patterns.dcm")
-    source = pydicom.dcmread(series / "level1")
+    source = pydicom.dcmread(dicom_slide / "level1")
     for name in ("PatientName", "StudyInstanceUID", "FrameOfReferenceUID"):
         assert seg.get(name) == source.get(name)
     [referenced] = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
@@ -218,6 +194,7 @@ def test_a_batch_adds_exports_without_grading_again(acinus, tmp_path, series, di
     outlined = np.array(shapely.from_geojson(json.dumps(three)).centroid.coords[0]) - 0.5
     assert middles["Gleason 3"] == pytest.approx([20, 40] - outlined[::-1] / 1000, abs=0.003)
 
+    shutil.copy(whole / "patterns.dcm", slides / "whole")
     again = api.grade(slides, first.out, "phantom-tiles", mpp=1.01)
     assert len(again) == 2  # no export passed for a slide
     assert {"asap.xml", "patterns.dcm"}.isdisjoint(file.name for file in whole.iterdir())
@@ -246,8 +223,8 @@ def test_exports_that_cannot_be_are_refused_at_once(tmp_path, analysis, cancer_s
 
 
 @pytest.mark.parametrize("database", [None])
-def test_the_workstation_exports_and_audits_unless_it_withholds(lab, series, dicom_extra):
-    shutil.copytree(series, lab.inbox / "series")
+def test_the_workstation_exports_and_audits_unless_it_withholds(lab, dicom_slide, dicom_extra):
+    shutil.copytree(dicom_slide, lab.inbox / "series")
     lab.technician.post("/imports", folder=str(lab.inbox))
     lab.work()
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,11 +66,11 @@ def test_failures_are_named_and_never_stop_the_rest(acinus, tmp_path, cancer_sli
     (tmp_path / "in/empty.svs").touch()
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(
-        "import ctypes, faulthandler, sys, time\n"
+        "import faulthandler, sys, time\n"
         "def fault(event, arguments):\n"
         "    main = sys.modules['__main__']\n"
         "    if event == 'open' and hasattr(main, 'answer_requests'):\n"
-        "        if str(arguments[0]).endswith('crash.tiff'): ctypes.string_at(0)\n"
+        "        if str(arguments[0]).endswith('crash.tiff'): faulthandler._sigsegv()\n"
         "        if str(arguments[0]).endswith('hang.tiff'):\n"
         "            faulthandler.dump_traceback_later(0.1, exit=True); time.sleep(60)\n"
         "sys.addaudithook(fault)\n"
@@ -86,17 +87,18 @@ def test_failures_are_named_and_never_stop_the_rest(acinus, tmp_path, cancer_sli
 
 def test_namesakes_get_distinct_results_and_masks_get_none(acinus, tmp_path, benign_slide):
     names = ["a.svs", "a.tiff", "a.1.svs", "a.2.svs", "x/a.svs", "biopsía 前列腺/a b.TIFF"]
-    names += ["no extension", "[bold]\x1b[2J.tif"]
+    escape = "\x1b" * (os.name != "nt")  # Windows refuses such names
+    names += ["no extension", f"[bold]{escape}[2J.tif"]
     copies(benign_slide, tmp_path / "in", *names, "a_mask.tiff", "._a.svs")
     (tmp_path / "in/notes.docx").write_text("not a slide")
     for _ in range(2):  # the second run finds the first one's overlays among the slides
         done = acinus("grade", "in", "--out", "in/r", "--model", "phantom")
         rows = read_csv(tmp_path / "in/r/results.csv")
-        assert {row["path"] for row in rows} == {f"in/{name}" for name in names}
+        assert {row["path"] for row in rows} == {str(Path("in", name)) for name in names}
     assert len({row["folder"] for row in rows}) == len(names)
     assert {row["gleason_score"] for row in rows} == {"benign"}
     assert "1 passed over" in done.stdout
-    assert "[bold]\\x1b[2J" in done.stdout
+    assert f"[bold]{repr(escape)[1:-1]}[2J" in done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

@@ -42,6 +42,7 @@ def test_shipped_models_are_small_and_hold_no_paths():
         (lambda card: card["patterns"]["classes"].pop(), "one probability for each class"),
         (lambda card: card["patterns"]["network"].update(window_px=96), "does not fit its card"),
         (lambda card: card["patterns"]["network"].update(stride_px=96), "would skip tissue"),
+        (lambda card: card["about"].update(name="\ud800"), "about.name"),
         (lambda card: card["patterns"]["network"].update(backbone="hf-hub:a/b"), "backbone"),
         (lambda card: card["patterns"]["minimum_focus"].update(area_mm2=0.2), "area_mm2"),
         (lambda card: card["patterns"].update(temperature=0), "temperature"),

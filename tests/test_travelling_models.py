@@ -25,11 +25,15 @@ class Hub(BaseHTTPRequestHandler):
         repository, _, rest = self.path.partition("/resolve/")
         revision, _, name = rest.partition("/")
         commit = self.server.main if revision == "main" else revision
-        data = self.server.commits.get(commit, {}).get(name) if repository == "/lab/ours" else None
+        data = (
+            self.server.commits.get(commit, {}).get(name)
+            if repository == "/your-lab/prostate"
+            else None
+        )
         self.send_response(404 if data is None else 200)
         if data is None:
             missing = "Entry" if commit in self.server.commits else "Revision"
-            missing = missing if repository == "/lab/ours" else "Repo"
+            missing = missing if repository == "/your-lab/prostate" else "Repo"
             self.send_header("x-error-code", f"{missing}NotFound")
         self.send_header("x-repo-commit", commit)
         self.send_header("etag", hashlib.sha256(data or b"").hexdigest())
@@ -72,28 +76,33 @@ def recarded(hub, **fields):
 
 
 def test_a_hub_model_grades_and_changes_only_when_fetched(acinus, hub, cancer_slide):
-    done = acinus("grade", cancer_slide, "--out", "out", "--model", "lab/ours")
+    done = acinus("grade", cancer_slide, "--out", "out", "--model", "your-lab/prostate")
     assert (done.returncode, "3+4" in done.stdout) == (0, True), done.stderr
     files = {path.split("/")[-1] for path in hub.asked if "/resolve/" in path}
     assert files == {"model.json", "patterns.onnx"}
     recarded(hub, about={"name": "newer"})
     hub.asked.clear()
-    assert load_model("lab/ours").sha256 == load_model("phantom-tiles").sha256
+    assert load_model("your-lab/prostate").sha256 == load_model("phantom-tiles").sha256
     assert hub.asked == []
-    assert acinus("model", "fetch", "lab/ours").returncode == 0
-    assert load_model("hf:lab/ours").card.about.name == "newer"
-    assert load_model(f"lab/ours@{FIRST}").card.about.name != "newer"
+    assert acinus("model", "fetch", "your-lab/prostate").returncode == 0
+    assert load_model("hf:your-lab/prostate").card.about.name == "newer"
+    assert load_model(f"your-lab/prostate@{FIRST}").card.about.name != "newer"
 
 
 def test_a_mistyped_folder_is_not_sent_to_the_hub(hub):
-    for name in (Path("lab/ours"), "./lab/ours", "ours", "lab/ours/fold-1"):
+    for name in (
+        Path("your-lab/prostate"),
+        "./your-lab/prostate",
+        "ours",
+        "your-lab/prostate/fold-1",
+    ):
         with pytest.raises(ModelError, match="nor a folder"):
             load_model(name)
-    Path("lab").mkdir()
+    Path("your-lab").mkdir()
     with pytest.raises(ModelError, match="nor a folder"):
-        load_model("lab/ours")
-    shutil.copytree(SHIPPED / "phantom", "lab/ours")
-    assert load_model("lab/ours").card.grader
+        load_model("your-lab/prostate")
+    shutil.copytree(SHIPPED / "phantom", "your-lab/prostate")
+    assert load_model("your-lab/prostate").card.grader
     assert hub.asked == []
 
 
@@ -103,15 +112,15 @@ def test_a_missing_damaged_or_newer_hub_model_is_named(hub):
             load_model(name)
         return str(error.value)
 
-    assert "no such repository" in refusal("lab/theirs")
-    assert "no such revision" in refusal("lab/ours@v9")
+    assert "no such repository" in refusal("your-lab/other")
+    assert "no such revision" in refusal("your-lab/prostate@v9")
     recarded(hub, format_version=99)
-    assert "upgrade Acinus" in refusal("lab/ours")
+    assert "upgrade Acinus" in refusal("your-lab/prostate")
     assert not any(path.endswith(".onnx") for path in hub.asked)
     hub.commits["c" * 40] = hub.commits[FIRST] | {"patterns.onnx": b"cut short"}
-    assert "damaged" in refusal(f"lab/ours@{'c' * 40}")
+    assert "damaged" in refusal(f"your-lab/prostate@{'c' * 40}")
     del hub.commits[FIRST]["patterns.onnx"]
-    assert "has no patterns.onnx" in refusal(f"lab/ours@{FIRST}")
+    assert "has no patterns.onnx" in refusal(f"your-lab/prostate@{FIRST}")
 
 
 @pytest.mark.parametrize("place", ["initializer", "constant", "branch"])

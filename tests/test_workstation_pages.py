@@ -285,6 +285,12 @@ def test_entries_outlast_a_stain_and_never_reach_another_specimen(page, lab, sta
     lab.add("cancer", name="level2.tiff")
     server = start("serve", "--data", "data", "--port", 0, "--no-worker")
     open_first_case(page, server)
+    page.locator("#downloads summary").click()
+    expect(page.locator("#downloads a")).to_have_count(4)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Outlines for ASAP").click()
+    assert download.value.suggested_filename == "level2.asap.xml"
+    assert b'PartOfGroup="Gleason 4"' in download.value.path().read_bytes()
     page.keyboard.press("e")
     fill(page, {"Justification": "Longer", "Tumour in mm": "2"})
     press(page, "Each slide is a level")

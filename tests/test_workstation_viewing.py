@@ -1,15 +1,19 @@
 """Tiles against OpenSlide, and overlays against the drawn truth."""
 
 import io
+import shutil
+import threading
 
 import numpy as np
 import openslide
 import psutil
 import pytest
 import shapely
+from lab import until
 from made_slides import damage_tile, shrunk, write_scn, write_svs, write_tiff
 from PIL import Image
 
+from acinus.progress import silent
 from acinus.workstation.store.database import settings_of
 
 
@@ -63,6 +67,22 @@ def test_a_damaged_tile_is_never_white_and_a_crashed_reader_is_replaced(
             child.kill()
             psutil.wait_procs([child])
     assert picture(lab.reader, "1/tiles/0/0/0").shape == (512, 512, 3)
+
+
+def test_an_idle_reader_lets_go_of_its_slides(tmp_path, cancer_slide, monkeypatch):
+    from acinus.workstation.viewer import process
+    from acinus.workstation.viewer.files import digest_of, files_of
+
+    def is_open():
+        return str(file) in {own.path for own in psutil.Process().open_files()}
+
+    file = shutil.copy(cancer_slide, tmp_path / "a.tiff")
+    request = {"task": "prepare", "file": file, "digest": digest_of(files_of(file))}
+    assert process.work(request, silent)["file_mpp"] == 1
+    assert is_open()
+    monkeypatch.setattr(process, "IDLE_S", 0.01)
+    threading.Thread(target=process.close_when_idle, daemon=True).start()
+    until(lambda: not is_open(), 10)
 
 
 def test_overlays_lie_on_the_tumour_and_name_what_was_not_assessed(lab):

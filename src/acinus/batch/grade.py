@@ -24,11 +24,12 @@ from acinus.batch.jobs import Job, plan_jobs
 from acinus.batch.receipt import finished_row, inputs_of, write_receipt
 from acinus.batch.summaries import clear_tables, write_cases, write_results
 from acinus.errors import SlideError, UsageError
-from acinus.export.names import ANALYSIS_FILE, EXPORT_FILES, formats_named
+from acinus.export.choices import formats_named
 from acinus.export.results_table import result_row
 from acinus.files import printable
 from acinus.models.folder import DEFAULT_MODEL, Model, load_model
 from acinus.progress import Progress, silent
+from acinus.result_files import ANALYSIS_FILE, EXPORT_FILES
 from acinus.slides.discover import signature_of
 from acinus.slides.scale import stated_mpp
 from acinus.version import __version__

@@ -10,7 +10,6 @@ from pathlib import Path
 from acinus import tables
 from acinus.batch.cases import names_cases
 from acinus.errors import UsageError
-from acinus.export.names import ALL_FILES, REGIONS_FILE
 from acinus.files import printable
 from acinus.slides.discover import (
     SlideFiles,
@@ -91,12 +90,7 @@ def _expanded(job: Job) -> Iterator[Job]:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         yield job
         return
-    for slide in slides_under(path, skip=_is_result):
+    for slide in slides_under(path):
         below = slide.path.relative_to(path)
         given = str(Path(job.given, below)) if below.parts else job.given
         yield replace(job, given=given, slide=slide)
-
-
-def _is_result(path: Path) -> bool:
-    """Results may lie among the slides."""
-    return path.name in ALL_FILES and path.with_name(REGIONS_FILE).exists()

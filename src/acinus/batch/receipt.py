@@ -1,29 +1,37 @@
 """Deciding whether a slide's earlier results may be reused."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 from acinus.batch.jobs import Job
-from acinus.export.names import OUTPUT_FILES
+from acinus.datasets.contents import file_digest
 from acinus.files import sha256_of, write_text
 from acinus.models.folder import Model
+from acinus.result_files import OUTPUT_FILES
 from acinus.version import __version__
 
 RECEIPT_FILE = ".receipt.json"
 
 
 def inputs_of(job: Job, model: Model) -> list[Any] | None:
-    """All that decides a slide's result, or None where its files cannot be seen.
-
-    The time of the last change catches a file that was replaced with its dates kept.
-    """
+    """All that decides a slide's result, or None where its files cannot be seen."""
     try:
-        stats = [(path.name, path.stat()) for path in sorted(job.slide.files)]
+        files = list(map(_state, sorted(job.slide.files)))
     except (OSError, ValueError):
         return None
-    files = [[name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for name, stat in stats]
     return [__version__, model.sha256, model.runner, job.mpp, job.stain, files]
+
+
+def _state(file: Path) -> list[str | int]:
+    """The time of the last change catches a file that was replaced with its dates kept.
+
+    Windows gives the time of creation in its place, so there the content is sampled.
+    """
+    stat = file.stat()
+    changed = file_digest(file) if sys.platform == "win32" else stat.st_ctime_ns
+    return [file.name, stat.st_size, stat.st_mtime_ns, changed]
 
 
 def write_receipt(folder: Path, inputs: list[Any] | None, row: dict[str, Any]) -> None:

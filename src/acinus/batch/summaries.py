@@ -9,7 +9,7 @@ from acinus.analysis.result import Analysis
 from acinus.batch.cases import group_cases
 from acinus.batch.jobs import Job, Plan
 from acinus.errors import UsageError
-from acinus.export.names import ANALYSIS_FILE, CASES_FILE, RESULTS_FILE
+from acinus.result_files import ANALYSIS_FILE, CASES_FILE, RESULTS_FILE
 from acinus.slides.stain import is_other_stain
 from acinus.tables import check_replaceable, write_table
 

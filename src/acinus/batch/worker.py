@@ -10,13 +10,13 @@ from acinus.analysis.result import Analysis
 from acinus.batch.replies import answer_requests
 from acinus.errors import ModelError, SlideError
 from acinus.export.formats import write_export
-from acinus.export.names import ANALYSIS_FILE, EXPORT_FILES
 from acinus.export.outputs import write_outputs
 from acinus.export.results_table import result_row
 from acinus.files import printable
 from acinus.models.folder import Model, load_model
 from acinus.models.runner import RunnerName
 from acinus.progress import Progress
+from acinus.result_files import ANALYSIS_FILE, EXPORT_FILES
 
 
 @cache

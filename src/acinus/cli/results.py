@@ -7,9 +7,9 @@ from rich.table import Column, Table
 
 from acinus.batch.grade import Batch
 from acinus.cli.terminal import console, plain
-from acinus.export.names import CASES_FILE, OVERLAY_FILE, RESULTS_FILE
 from acinus.files import printable
 from acinus.models.folder import Model
+from acinus.result_files import CASES_FILE, OVERLAY_FILE, RESULTS_FILE
 
 MAX_ROWS = 60
 MAX_OVERLAYS = 6

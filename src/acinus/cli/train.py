@@ -232,5 +232,5 @@ def _value(text: str) -> Any:
     """As in a recipe file, but text needs no quotes."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return text

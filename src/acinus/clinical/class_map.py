@@ -1,6 +1,7 @@
 """From the names that people give tissue to the classes that models learn."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from acinus.clinical.patterns import CANCER, CRIBRIFORM, STROMA, class_named, names_cribriform
@@ -15,8 +16,8 @@ MISSING_VALUES = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>", "-1"
 
 
 def spelling_key(name: str) -> str:
-    """Names that differ only in case, spaces, hyphens or underscores are one name."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    """Names that differ only in case, spaces, hyphens, underscores or Unicode form are one name."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
 
 
 class ClassMap:

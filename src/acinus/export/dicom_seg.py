@@ -45,7 +45,7 @@ def write_dicom_seg(analysis: Analysis, slide: SlideFacts, path: Path, file: IO[
 
 
 def _finest_level(path: Path, slide: SlideFacts) -> pydicom.Dataset:
-    found = slides_under(path, lambda _: False) if path.is_dir() else slides_named([path])
+    found = slides_under(path) if path.is_dir() else slides_named([path])
     for file in (file for own in found for file in own.files):
         header = pydicom.dcmread(file, stop_before_pixels=True)
         size = header.get("TotalPixelMatrixColumns"), header.get("TotalPixelMatrixRows")

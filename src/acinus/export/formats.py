@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 from acinus.analysis.result import Analysis
 from acinus.errors import UsageError
 from acinus.export.asap import to_asap
+from acinus.export.choices import Format, formats_named
 from acinus.export.geojson import to_geojson
 from acinus.export.imagescope import to_imagescope
-from acinus.export.names import Format, formats_named
 from acinus.export.ome_tiff import write_ome_tiff
 from acinus.files import replacing
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from acinus.analysis.result import Analysis, Picture, SlideFacts
 from acinus.errors import SlideError
 from acinus.export.formats import write_export
-from acinus.export.names import ALL_FILES, ANALYSIS_FILE, OVERLAY_FILE, REGIONS_FILE
 from acinus.export.overlay import draw_overlay
 from acinus.files import replacing
+from acinus.result_files import ALL_FILES, ANALYSIS_FILE, OVERLAY_FILE, REGIONS_FILE
 from acinus.slides.slide import open_slide
 from acinus.slides.tissue import read_overview
 

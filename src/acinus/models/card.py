@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import model_validator
+from pydantic import ConfigDict, model_validator
 
 from acinus.errors import ModelError
 from acinus.models.cribriform import CRIBRIFORM_FILE, CribriformPart
@@ -46,6 +46,8 @@ class Measurement(Record):
 
 class About(Record):
     """What only the person who trains a model can say of it."""
+
+    model_config = ConfigDict(str_max_length=100_000)  # which also refuses half a surrogate pair
 
     name: str = ""
     description: str = ""

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from acinus.result_files import is_result
+
 SLIDE_SUFFIXES = frozenset(
     {".svs", ".tif", ".tiff", ".btf", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".dcm", ".vms"}
     | {".vmu", ".svslide", ".qptiff", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".jp2"}
@@ -64,8 +66,10 @@ def slides_named(paths: Iterable[Path]) -> Iterator[SlideFiles]:
         yield SlideFiles(path, (path, *others))
 
 
-def slides_under(folder: Path, skip: Callable[[Path], bool]) -> Iterator[SlideFiles]:
-    """Every slide in a folder and below, in name order, but for paths that `skip` accepts.
+def slides_under(
+    folder: Path, skip: Callable[[Path], bool] = lambda path: False
+) -> Iterator[SlideFiles]:
+    """Every slide in a folder and below, in name order, but for results and what `skip` accepts.
 
     A folder that cannot be listed is yielded as a slide, so that it fails by name.
     """
@@ -80,7 +84,7 @@ def slides_under(folder: Path, skip: Callable[[Path], bool]) -> Iterator[SlideFi
         except OSError:
             yield SlideFiles(here, (here,))
             continue
-        files = [p for p in entries if p.is_file() or not p.exists()]
+        files = [p for p in entries if (p.is_file() or not p.exists()) and not is_result(p)]
         yield from _slides_among(here, files)
         pending += [p for p in reversed(entries) if p.is_dir() and not _is_mirax_data(p)]
 
@@ -94,6 +98,7 @@ def _slides_among(folder: Path, files: Sequence[Path]) -> list[SlideFiles]:
         if path not in taken and path.name != "DICOMDIR"
         if path.suffix.lower() in SLIDE_SUFFIXES or signature_of(path)
     ]
+    series = [own for own in series if _dicom_text(own[0], "Modality") != "SEG"]
     alone = len(series) == 1 and not slides
     return slides + [SlideFiles(folder if alone else s[0], tuple(s)) for s in series]
 
@@ -101,7 +106,7 @@ def _slides_among(folder: Path, files: Sequence[Path]) -> list[SlideFiles]:
 def _by_series(files: Iterable[Path]) -> list[list[Path]]:
     series = defaultdict(list)
     for path in files:
-        if signature_of(path) == "dicom" and (uid := _dicom_series(path)):
+        if signature_of(path) == "dicom" and (uid := _dicom_text(path, "SeriesInstanceUID")):
             series[uid].append(path)
     return list(series.values())
 
@@ -119,12 +124,12 @@ def _side_files(path: Path) -> list[Path]:
     return []
 
 
-def _dicom_series(path: Path) -> str | None:
+def _dicom_text(path: Path, name: str) -> str | None:
     import pydicom
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[0x0020000E])
-            return str(header.SeriesInstanceUID)
+            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[name])
+            return str(header[name].value)
     except Exception:  # a damaged file stands alone, and fails by name when it is opened
         return None

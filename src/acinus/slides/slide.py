@@ -124,7 +124,7 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
 
 
 def _only_slide_in(folder: Path) -> Path:
-    slides = list(slides_under(folder, skip=lambda path: False))
+    slides = list(slides_under(folder))
     if len(slides) != 1:
         raise SlideError(f"The folder holds {len(slides)} slides, where one was expected.")
     return slides[0].files[0]

@@ -21,7 +21,7 @@ def read_recipe(recipe: str | Path, folder: str = "") -> Fields:
         raise UsageError(f"{recipe} is neither a shipped recipe ({', '.join(names)}) nor a file.")
     try:
         return tomllib.loads(read_text(path))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"The recipe {recipe} is not valid TOML: {error}.") from error
 
 

@@ -3,6 +3,7 @@
 from datetime import date, datetime
 from typing import Any, TypeVar
 
+from acinus.export.choices import formats_for
 from acinus.records import Record
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.blinding import note_sightings, withheld
@@ -39,6 +40,8 @@ class SlideView(Record):
     """Which of `label` and `macro` the file has."""
     piece_mm: list[float]
     """The length of each tissue piece, from number 1. This is never withheld."""
+    exports: list[str]
+    """The formats that its analysis can be had in."""
 
 
 class SpecimenView(Record):
@@ -144,4 +147,6 @@ def _specimen(specimen: Specimen, hidden: bool) -> SpecimenView:
 def _slide(slide: Slide) -> SlideView:
     analysis = summary_of(slide)
     lengths = [shown_mm(piece.length_mm) for piece in analysis.pieces] if analysis else []
-    return copied(SlideView, slide, piece_mm=lengths)
+    return copied(
+        SlideView, slide, piece_mm=lengths, exports=formats_for(analysis) if analysis else []
+    )

@@ -1,7 +1,7 @@
 """Giving a slide's analysis to someone, which the audit trail records."""
 
+from acinus.export.choices import Format
 from acinus.export.formats import exported
-from acinus.export.names import Format
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.blinding import is_withheld, note_sightings
 from acinus.workstation.cases.state import find_slide

@@ -1,6 +1,8 @@
 """The child process that opens a workstation's slides. A request's `task` names what to do."""
 
 import math
+import threading
+import time
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -24,6 +26,8 @@ from acinus.workstation.viewer.files import check_unchanged
 from acinus.workstation.viewer.pixels import TILE_PX
 
 THUMBNAIL_PX, PICTURE_PX, OVERVIEW_PX = 400, 192, 4096
+IDLE_S = 30
+_asked = threading.Event()
 _UNIT = Mpp(FINEST_MPP)
 """Viewing is all in pixels, so a slide is opened with a stand-in for its pixel size."""
 
@@ -114,6 +118,7 @@ def _opened(file: Path, digest: str, stamp: object) -> Opened:
 
 
 def work(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    _asked.set()
     file, digest, task = Path(request.pop("file")), request.pop("digest"), request.pop("task")
     try:
         stat = file.stat()
@@ -125,6 +130,16 @@ def work(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     return method(**request, progress=progress) if task == "copy" else method(**request)
 
 
+def close_when_idle() -> None:
+    """Windows moves no open file, and other systems unmount no share that has one."""
+    while _asked.wait():
+        _asked.clear()
+        time.sleep(IDLE_S)
+        if not _asked.is_set():
+            _opened.cache_clear()
+
+
 if __name__ == "__main__":
     cv2.setNumThreads(0)  # there is a process for each core
+    threading.Thread(target=close_when_idle, daemon=True).start()
     answer_requests(work)

@@ -9,7 +9,8 @@ from fastapi import APIRouter, Path, Response
 from sqlalchemy import bindparam, select
 
 from acinus.errors import SlideError
-from acinus.export.names import EXPORT_FILES, Format
+from acinus.export.choices import Format
+from acinus.result_files import EXPORT_FILES
 from acinus.workstation.cases import filing, queueing, regions
 from acinus.workstation.cases.blinding import is_withheld, note_sightings
 from acinus.workstation.cases.state import find_slide

@@ -1,29 +1,24 @@
-"""The files that are written for a batch, and for each of its slides."""
+"""Which exports can be had. It loads none of their libraries."""
 
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
+from acinus.analysis.result import Analysis
 from acinus.errors import UsageError
 from acinus.extras import require_extra
-
-RESULTS_FILE, CASES_FILE = "results.csv", "cases.csv"
-ANALYSIS_FILE = "analysis.json"
-OVERLAY_FILE = "overlay.jpg"
-REGIONS_FILE = "regions.geojson"
-OUTPUT_FILES = (ANALYSIS_FILE, OVERLAY_FILE, REGIONS_FILE)
-"""These are always written."""
+from acinus.result_files import EXPORT_FILES
 
 Format: TypeAlias = Literal["qupath", "imagescope", "asap", "ome-tiff", "dicom"]
-EXPORT_FILES: dict[str, str] = {
-    "qupath": REGIONS_FILE,
-    "imagescope": "imagescope.xml",
-    "asap": "asap.xml",
-    "ome-tiff": "patterns.ome.tif",
-    "dicom": "patterns.dcm",
-}
 MAPS = ("ome-tiff", "dicom")
 """Without a pattern part these would show all tissue as free of tumour."""
-ALL_FILES = tuple(dict.fromkeys([*OUTPUT_FILES, *EXPORT_FILES.values()]))
+
+
+def formats_for(analysis: Analysis) -> list[str]:
+    if analysis.slide is None:
+        return []
+    lacking = set() if analysis.patterns_assessed else {*MAPS}
+    lacking |= {"dicom"} if analysis.slide.format != "dicom" else set()
+    return [name for name in EXPORT_FILES if name not in lacking]
 
 
 def formats_named(names: str | Iterable[str], *, patterns: bool) -> list[str]:
