@@ -85,6 +85,21 @@ def test_failures_are_named_and_never_stop_the_rest(acinus, tmp_path, cancer_sli
         assert cause is None or cause in row["message"]
 
 
+def test_a_full_disk_stops_the_batch_and_blames_no_slide(acinus, tmp_path, benign_slide):
+    (tmp_path / "hook").mkdir()
+    (tmp_path / "hook/sitecustomize.py").write_text(
+        "import errno, sys\n"
+        "def full(event, arguments):\n"
+        "    if event == 'open' and '.overlay.jpg' in str(arguments[0]):\n"
+        "        raise OSError(errno.ENOSPC, 'No space left on device')\n"
+        "sys.addaudithook(full)\n"
+    )
+    line = "grade", benign_slide, "--out", "r", "--model", "phantom-tiles"
+    done = acinus(*line, env={"PYTHONPATH": str(tmp_path / "hook")})
+    assert (done.returncode, "No space left" in done.stderr) == (1, True)
+    assert not any(tmp_path.glob("r/**/*.json")) and not (tmp_path / "r/results.csv").exists()
+
+
 def test_namesakes_get_distinct_results_and_masks_get_none(acinus, tmp_path, benign_slide):
     names = ["a.svs", "a.tiff", "a.1.svs", "a.2.svs", "x/a.svs", "biopsía 前列腺/a b.TIFF"]
     escape = "\x1b" * (os.name != "nt")  # Windows refuses such names

@@ -1,4 +1,4 @@
-"""Reading text, and writing files so that a kill never leaves half of one."""
+"""Reading and hashing files, and writing them so that a kill never leaves half of one."""
 
 import errno
 import hashlib
@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_PART_BYTES = 2**20
 
 
 @contextmanager
@@ -48,6 +50,17 @@ def write_text(path: Path, text: str) -> None:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sampled_sha256(file: Path) -> str:
+    """Of a small file whole, and of a slide's size, start, middle and end."""
+    size = file.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with file.open("rb") as opened:
+        for start in sorted({0, max(0, size - _PART_BYTES) // 2, max(0, size - _PART_BYTES)}):
+            opened.seek(start)
+            digest.update(opened.read(_PART_BYTES))
+    return digest.hexdigest()
 
 
 def printable(path: str | Path) -> str:

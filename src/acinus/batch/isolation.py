@@ -50,6 +50,8 @@ class Worker:
                     if len(content["data"]) < size:
                         break
                 return content
+            if kind == "full":  # no fault of the slide's, and the next would fare no better
+                raise OSError(*content)
             if kind != "progress":
                 raise (ModelError if kind == "refusal" else SlideError)(content)
             started = True

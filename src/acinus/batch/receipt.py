@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from acinus.batch.jobs import Job
-from acinus.datasets.contents import file_digest
-from acinus.files import sha256_of, write_text
+from acinus.files import sampled_sha256, sha256_of, write_text
 from acinus.models.folder import Model
 from acinus.result_files import OUTPUT_FILES
 from acinus.version import __version__
@@ -30,7 +29,7 @@ def _state(file: Path) -> list[str | int]:
     Windows gives the time of creation in its place, so there the content is sampled.
     """
     stat = file.stat()
-    changed = file_digest(file) if sys.platform == "win32" else stat.st_ctime_ns
+    changed = sampled_sha256(file) if sys.platform == "win32" else stat.st_ctime_ns
     return [file.name, stat.st_size, stat.st_mtime_ns, changed]
 
 

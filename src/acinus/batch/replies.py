@@ -1,8 +1,8 @@
 """The child's side of `isolation.py`: where slides are opened, so that a crash costs only one.
 
 It reads one JSON request a line, and answers with lines of `progress` and then one of `result`,
-`failure` (this slide) or `refusal` (the model, so every slide). Bytes under a result's key `data`
-follow its line as they are, and the line gives their number.
+`failure` (this slide), `refusal` (the model, so every slide) or `full` (the disk). Bytes under a
+result's key `data` follow its line as they are, and the line gives their number.
 """
 
 import faulthandler
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from acinus.errors import AcinusError, ModelError
+from acinus.files import is_disk_full
 from acinus.progress import Progress
 
 STALL_LIMIT_S = 600
@@ -43,5 +44,8 @@ def answer_requests(work: Callable[[dict[str, Any], Progress], dict[str, Any]]) 
         except AcinusError as error:
             reply(failure=str(error))
         except Exception as error:
-            reply(failure=f"The work stopped on {type(error).__name__}: {error}")
+            if isinstance(error, OSError) and is_disk_full(error):
+                reply(full=[error.errno, error.strerror, error.filename and str(error.filename)])
+            else:
+                reply(failure=f"The work stopped on {type(error).__name__}: {error}")
         faulthandler.cancel_dump_traceback_later()

@@ -13,6 +13,7 @@ from acinus.cli import (
     demo,
     embed,
     evaluate,
+    export,
     grade,
     model,
     predict,
@@ -47,7 +48,7 @@ app.command()(serve.serve)
 app.command()(serve.worker)
 app.command()(backup.backup)
 app.command()(backup.restore)
-app.command()(backup.export)
+app.command()(export.export)
 app.command()(relink.relink)
 app.add_typer(users.app, name="users")
 app.add_typer(audit.app, name="audit")

@@ -6,7 +6,7 @@ from acinus.cli.terminal import print_topics
 from acinus.models.card import Card
 from acinus.models.cribriform import CribriformPart
 from acinus.models.features import Encoder
-from acinus.models.folder import SHIPPED, Model
+from acinus.models.folder import Model, shipped_names
 from acinus.models.grader import GraderPart
 from acinus.models.patterns_part import Network, PatternsPart
 from acinus.wording import count
@@ -22,7 +22,7 @@ def _steps(model: Model) -> Iterator[str]:
     part = model.card.patterns
     if not (part and part.known_patterns and part.network.mpp) or model.card.about.synthetic:
         return
-    name = model.folder.name if model.folder.parent == SHIPPED.resolve() else "FOLDER"
+    name = model.address if model.address in shipped_names() else "FOLDER"
     task = "segmenter" if part.network.decoder else "tiles"
     yield "Check it on a table of your slides, with the columns path, gleason_score and patient:"
     yield f"  acinus evaluate {name} slides.csv --out check"

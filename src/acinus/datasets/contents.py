@@ -1,6 +1,5 @@
 """What only the files themselves can tell: that they decode, and that some are the same."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -14,23 +13,16 @@ from acinus.datasets.images import Images
 from acinus.datasets.manifest import Fault, Manifest, Sample
 from acinus.datasets.witness import reading
 from acinus.errors import SlideError
+from acinus.files import sampled_sha256
 from acinus.models.card import DIGEST_CHARS
 from acinus.progress import Progress, silent
 from acinus.units import Rgb
 
-_PART_BYTES = 2**20
 _BLANK_RANGE = 8
 
 
 def file_digest(file: Path) -> str:
-    """Of a small file whole, and of a slide's size, start, middle and end."""
-    size = file.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with file.open("rb") as opened:
-        for start in sorted({0, max(0, size - _PART_BYTES) // 2, max(0, size - _PART_BYTES)}):
-            opened.seek(start)
-            digest.update(opened.read(_PART_BYTES))
-    return digest.hexdigest()[:DIGEST_CHARS]
+    return sampled_sha256(file)[:DIGEST_CHARS]
 
 
 def with_digests(samples: Iterable[Sample]) -> list[Sample]:

@@ -13,19 +13,18 @@ from acinus.errors import AcinusError, UsageError
 from acinus.files import printable
 from acinus.records import Record
 from acinus.slides.discover import SlideFiles, is_label_mask, slides_named, slides_under
-from acinus.wording import count, some
+from acinus.wording import some
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.details import Placement
 from acinus.workstation.fields import as_line
 from acinus.workstation.imports.register import Outcome, register
-from acinus.workstation.imports.table import read_placements
+from acinus.workstation.imports.table import MAX_SLIDES, check_size, read_placements
 from acinus.workstation.imports.uploads import UploadId, uploaded
-from acinus.workstation.refusals import ForbiddenError, TooLargeError
+from acinus.workstation.refusals import ForbiddenError
 from acinus.workstation.store.schema import Slide
 from acinus.workstation.store.station import Station
 from acinus.workstation.viewer.files import check_within, is_within
 
-MAX_SLIDES = 5000
 MAX_OFFERED = 300
 
 
@@ -71,8 +70,7 @@ def import_folder(
             notes.append(f"Not in the table, so not imported: {some(map(as_line, left))}.")
     if not planned:
         raise UsageError(f"No slides were found in {folder}.")
-    if len(planned) > MAX_SLIDES:
-        raise TooLargeError(f"One import takes at most {count(MAX_SLIDES, 'slide')}.")
+    check_size(len(planned))
 
     outcomes = []
     for slide, place in planned:

@@ -9,23 +9,26 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from acinus.batch.cases import CASE_COLUMNS, SPECIMEN_COLUMNS, check_not_cut_short
 from acinus.clinical.class_map import MISSING_VALUES
 from acinus.errors import TableError
 from acinus.records import explain
 from acinus.slides.scale import row_mpp
 from acinus.tables import Row, read_table
-from acinus.wording import some
+from acinus.wording import count, some
 from acinus.workstation.cases.details import Identity, Placement
 from acinus.workstation.cases.filing import patient_conflict
+from acinus.workstation.refusals import TooLargeError
 
+MAX_SLIDES = 5000
 TABLE = "The table"
 PATH = ("path", "file", "filename", "file_name", "slide")
 COLUMNS = {
-    "accession": ("case", "accession", "accession_number", "case_id", "case_number"),
+    "accession": CASE_COLUMNS,
     "patient_name": ("patient", "patient_name"),
     "birth_date": ("birth_date", "date_of_birth", "dob"),
     "record_number": ("record_number", "mrn", "patient_id"),
-    "specimen": ("specimen", "specimen_id"),
+    "specimen": SPECIMEN_COLUMNS,
     "site": ("site",),
     "sampling": ("sampling",),
     "stain": ("stain",),
@@ -38,12 +41,18 @@ _DATE_FORMS = (
 )
 
 
+def check_size(slides: int) -> None:
+    if slides > MAX_SLIDES:
+        raise TooLargeError(f"One import takes at most {count(MAX_SLIDES, 'slide')}.")
+
+
 def read_placements(table: Path, folder: Path) -> tuple[dict[Path, Placement], list[str]]:
     """Each slide's placement, and notes for the person."""
     try:
         rows = [replace(row, table=Path(TABLE)) for row in read_table(table, PATH)]
     except TableError as error:
         raise TableError(str(error).replace(str(table), TABLE)) from error
+    check_size(len(rows))
     present = rows[0].cells
     path = next(name for name in PATH if name in present)
     columns: dict[str, str] = {}
@@ -82,8 +91,8 @@ def _stated(row: Row, column: str) -> str:
 def _placement(row: Row, columns: dict[str, str]) -> Placement:
     cells: dict[str, object] = {field: _stated(row, name) for field, name in columns.items()}
     for field in ("accession", "record_number", "patient_name", "specimen"):
-        if re.fullmatch(r"\d([.,]\d+)?[Ee]\+\d+", str(text := cells.get(field))):
-            raise row.error(f"{columns[field]} is {text}, a number that a spreadsheet cut short")
+        if field in columns:
+            check_not_cut_short(row, columns[field])
     cells["mpp"] = row_mpp(row)
     cells["sampling"] = str(cells.get("sampling", "")).casefold()
     cells["birth_date"] = _date(row, str(cells.get("birth_date", "")))

@@ -37,8 +37,8 @@ def check_unchanged(file: Path, digest: str) -> None:
         ) from error
     if not same:
         raise SlideError(
-            "The file has changed since it was imported. If the original lies elsewhere now, "
-            "import it from there, and it returns to this case."
+            "The file has changed since it was imported. If it was mended, import it again. If the "
+            "original lies elsewhere now, import it from there, and it returns to this case."
         )
 
 

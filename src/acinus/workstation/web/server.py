@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from acinus.errors import AcinusError, UsageError
-from acinus.models.folder import DEFAULT_MODEL, SHIPPED, load_model
+from acinus.models.folder import DEFAULT_MODEL, load_model
 from acinus.workstation.accounts.users import needs_setup, setup_link
 from acinus.workstation.store import audit
 from acinus.workstation.store.database import settings_of
@@ -40,7 +40,6 @@ def serve(
             raise UsageError(f"{folder} is not a folder to import from.")
     loaded = load_model(model)
     loaded.check_grades_prostate()
-    name = loaded.folder.name if loaded.folder.parent == SHIPPED.resolve() else str(loaded.folder)
     app = make_app(station, folders, url)
     settings = uvicorn.Config(
         app,
@@ -57,7 +56,7 @@ def serve(
         own = f"[{host}]" if ":" in host else host
         address = url or f"http://{own}:{listener.getsockname()[1]}"
         with station.writing() as db:
-            settings_of(db).model = name
+            settings_of(db).model = loaded.address
             audit.record(db, audit.SERVER, "server.started", "workstation", model=loaded.sha256)
             link = f"{address}/setup?link={setup_link(db)}" if needs_setup(db) else None
         if worker:

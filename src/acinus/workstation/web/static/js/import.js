@@ -104,6 +104,7 @@ $("batch").onsubmit = async (event) => {
     const table = file ? await upload(file) : null;
     const { slides, notes } = await call("POST", "/api/imports", { ...valuesOf(form), table });
     const others = slides.filter((slide) => slide.outcome !== "imported");
+    others.sort((a, b) => (a.outcome !== "refused") - (b.outcome !== "refused"));
     const left = others.filter((slide) => ["refused", "duplicate"].includes(slide.outcome));
     $("imported").replaceChildren(
       line("strong", `Imported ${slides.length - left.length} of ${slides.length}.`),
