@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import shutil
 import zipfile
 from datetime import date, datetime
@@ -197,6 +198,7 @@ def test_nothing_outside_the_permitted_folders_is_imported(lab, tmp_path):
     assert [slide["outcome"] for slide in import_folder(lab)["slides"]] == ["refused"] * 2
 
 
+@pytest.mark.skipif(os.name == "nt", reason="moves a file that is open")
 def test_a_moved_file_is_named_and_found_again_and_a_replaced_one_is_not_shown(lab):
     (file := lab.inbox / "a.tiff").write_bytes(lab.distinct("cancer"))
     import_folder(lab)

@@ -20,7 +20,7 @@ from acinus.errors import SlideError
 from acinus.slides.failures import named_failures
 
 MAX_VALUES = 2**30
-PATIENCE_S = 30
+PATIENCE_S, _GRACE_S = 30, 10
 NOUN = "feature file"
 _OWN_FILTERS = {1, 2, 3, 32000}
 """gzip, shuffle, Fletcher's checksum and LZF. For others HDF5 would load a plugin."""
@@ -44,12 +44,15 @@ def read_header(path: Path, *names: str) -> tuple[dict[str, Any], dict[str, Arra
         reader = _reader()
         assert reader.stdin and reader.stdout
         reply = b""
+        # The reader ends itself when it hangs, but on Windows HDF5 can hold that up too.
+        (deadline := threading.Timer(PATIENCE_S + _GRACE_S, reader.kill)).start()
         try:
             with suppress(OSError):  # it has died, as its silence will show
                 reader.stdin.write(request)
                 reader.stdin.flush()
             reply = reader.stdout.readline()
         finally:
+            deadline.cancel()
             if not reply:  # also after an interrupt, or its reply would pass for the next one's
                 _stop_reader()
     if not reply:
