@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from zipfile import ZipFile
 
 import openpyxl
@@ -82,6 +85,21 @@ def test_a_table_over_the_limit_is_refused(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text(CLEAN)
     with pytest.raises(TableError, match="over the limit"):
         read_table(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("unseen", ["\0\0", "\xa0", "\u200b ", "\u200e", "\ufeff"])
+def test_what_cannot_be_seen_does_not_change_an_id(tmp_path, unseen):
+    (table := tmp_path / "t.csv").write_text(f"path,case{unseen}\na,{unseen}S-1{unseen}", "utf-8")
+    assert read_table(table)[0].cells == {"path": "a", "case": "S-1"}
+
+
+def test_text_is_written_alike_in_any_locale(tmp_path):
+    code = "from acinus.tables import write_table as w, read_table as r; from pathlib import Path\n"
+    code += "w(Path('new.csv'), ['path'], [r(Path('t.csv'))[0].cells])"
+    (tmp_path / "t.csv").write_text("path\nZoë", "utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=ascii_only, check=True)
+    assert read_csv(tmp_path / "new.csv") == [{"path": "Zoë"}]
 
 
 def test_written_text_never_becomes_a_formula(tmp_path):

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,4 +66,5 @@ def sampled_sha256(file: Path) -> str:
 
 def printable(path: str | Path) -> str:
     """A path as valid Unicode, even where the file system holds bytes of another encoding."""
-    return os.fsencode(path).decode("utf-8", "backslashreplace")
+    encoded = str(path).encode("utf-8", sys.getfilesystemencodeerrors())
+    return encoded.decode("utf-8", "backslashreplace")

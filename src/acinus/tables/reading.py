@@ -20,6 +20,8 @@ MAX_TITLE_ROWS = 50
 _TOP_CHARS = 2**20
 _SEPARATORS = "\t,;|"
 """Tab wins ties, so that a lone column of paths may hold commas and semicolons."""
+_UNSEEN = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
+"""Exports pad with these and pasting brings them along. They must not make one id into two."""
 _SPELLINGS = {"center": "centre"}
 
 
@@ -46,7 +48,7 @@ def read_table(path: Path, key: str | Sequence[str] = "path") -> list[Row]:
     check_size(path, cells=len(header) * len(lines))
     rows = []
     for line, raw in enumerate(lines[start + 1 :], start + 2):
-        cells = [cell.strip() for cell in raw]
+        cells = [cell.strip(_UNSEEN) for cell in raw]
         row = Row(path, line, dict(zip(header, cells + [""] * len(header), strict=False)))
         if any(cells[len(header) :]):
             raise row.error("it has more cells than the header; quote cells that hold a separator")
@@ -58,7 +60,7 @@ def read_table(path: Path, key: str | Sequence[str] = "path") -> list[Row]:
 
 
 def column_name(cell: str) -> str:
-    name = re.sub(r"[\s-]+", "_", cell.strip().casefold())
+    name = re.sub(r"[\s-]+", "_", cell.strip(_UNSEEN).casefold())
     return _SPELLINGS.get(name, name)
 
 
