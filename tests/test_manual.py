@@ -210,5 +210,5 @@ def test_the_pages_on_training(train_extra, reader, hub, monkeypatch):  # noqa: 
     for page in TRAINING:
         reader.follow(page)
     assert reader.ran > 45
-    assert "leak" in " ".join(api.Evaluation.load("runs/leaking").protocol.cautions).casefold()
+    assert "LEAK" in Path("runs/leaking/report.html").read_text("utf-8")
     assert api.load_model("runs/bonywave").card.encoder.network.haar_levels == 1
