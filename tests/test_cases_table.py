@@ -92,6 +92,8 @@ def test_grade_writes_cases_and_harms_no_other_table(acinus, tmp_path, cancer_sl
     batch = api.grade(table, out, "phantom-tiles")
     assert (batch.reused, batch.cases, (out / "cases.csv").exists()) == (2, [], False)
     assert "row 3: case is empty" in batch.why_no_cases
+    table.write_text("path,case\na.tiff,1")
+    assert "no 'specimen' column" in api.grade(table, out, "phantom-tiles").why_no_cases
     (out / "cases.csv").write_text(theirs := "path,case,specimen\n../a.tiff,1,A")
     assert (
         "not an earlier result" in api.grade(out / "cases.csv", out, "phantom-tiles").why_no_cases

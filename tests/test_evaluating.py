@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from made_data import box, imagescope, region, table
 from made_slides import read_csv
+from scipy.stats import binomtest
 from sklearn import metrics as sk
 
 import acinus as api
@@ -282,6 +283,13 @@ def test_a_report_says_when_there_are_too_few_groups(tmp_path, groups, said):
     rows = [{"path": n, "patient": n % groups, "label": "G3", "pred": "NC"} for n in range(12)]
     api.evaluate(table(tmp_path / "t.csv", rows), out=tmp_path / "e")
     assert said in (tmp_path / "e/report.html").read_text("utf-8")
+
+
+def test_three_patients_cannot_make_a_difference_significant(tmp_path):
+    rows = [{"path": n, "patient": n % 3, "label": "G3"} for n in range(300)]
+    runs = [table(tmp_path / f"{c}.csv", [r | {"pred": c} for r in rows]) for c in ("NC", "G3")]
+    gain = api.compare(runs).runs[1].differences["accuracy"]
+    assert (gain.value, gain.p_value) == (1, binomtest(3, 3).pvalue)
 
 
 def test_runs_on_other_samples_or_labels_are_not_compared(rivals):

@@ -34,7 +34,7 @@ def import_folder(lab, table=None, status=200, folder=None):
 
 
 def test_the_same_slide_twice_is_noticed_and_a_near_twin_is_kept(lab):
-    content = bytes(8 * 2**20)
+    content = b"II*\0" + bytes(8 * 2**20)
     first = lab.add(content, work=False)
     again = lab.add(content, work=False, name="renamed.svs", accession="S-2")
     assert (again["outcome"], again["slide_id"]) == ("duplicate", first["slide_id"])
@@ -217,7 +217,7 @@ def test_a_moved_file_is_named_and_found_again_and_a_replaced_one_is_not_shown(l
 
 @pytest.mark.parametrize("database", [None])
 def test_a_renamed_file_returns_only_to_the_case_that_is_named(lab):
-    (lab.inbox / "a.svs").write_bytes(b"a scan")
+    (lab.inbox / "a.svs").write_bytes(b"II*\0 a scan")
     import_folder(lab, "path,case\na.svs,S-1")
     (lab.inbox / "a.svs").rename(lab.inbox / "b.svs")
     assert "missing from case S-1" in import_folder(lab)["slides"][0]["message"]
@@ -260,7 +260,8 @@ def test_a_moved_share_is_relinked_with_its_decisions_and_adds_nothing(lab, tmp_
 
 
 @pytest.mark.parametrize("database", [None])
-def test_failed_slides_are_mended_by_importing_them_again(lab, cancer_pixels):
+@pytest.mark.parametrize("broken", [b"", b"<html>403 Forbidden</html>"])
+def test_failed_slides_are_mended_by_importing_them_again(lab, cancer_pixels, broken):
     def outcomes(table):
         done = import_folder(lab, "path,case,mpp\n" + table)
         lab.work()
@@ -268,7 +269,7 @@ def test_failed_slides_are_mended_by_importing_them_again(lab, cancer_pixels):
 
     write_tiff(lab.inbox / "a.tiff", cancer_pixels[:600, :600], mpp=None)
     for name in "bcd":
-        (lab.inbox / f"{name}.tiff").touch()
+        (lab.inbox / f"{name}.tiff").write_bytes(broken)
     table = "a.tiff,S-1,\nb.tiff,S-2,\nc.tiff,S-3,\nd.tiff,S-4,"
     assert outcomes(table) == [("imported", slide) for slide in (1, 2, 3, 4)]
     assert outcomes(table) == [("duplicate", slide) for slide in (1, 2, 3, 4)]

@@ -203,7 +203,9 @@ def test_from_import_to_an_amended_report(
     assert all(part in pdf_text(page) for part in ("Second look at B.", "ASAP"))
     page.get_by_role("link", name="Version 1").click()
     expect(page.locator("#sheet")).to_contain_text("superseded")
-    assert pdf_text(page) == first
+    again = pdf_text(page)
+    assert "superseded by version 2" in again
+    assert re.findall("[0-9a-f]{64}", again) == re.findall("[0-9a-f]{64}", first) != []
     printed = pages_of(page.pdf())
     assert len(printed) > 1
     for number, text in enumerate(printed, 1):
@@ -272,6 +274,7 @@ def test_a_conflict_or_an_ended_login_loses_nothing_that_was_typed(page, lab, st
     press(page, "Cancel")
     expect(page.locator("#queue")).to_contain_text("Cancelled by The reader.")
     page.get_by_role("link", name="Worklist").click()
+    page.wait_for_load_state()  # the list shows before its scripts have run
     with page.expect_response("**/assignee"):
         page.get_by_label("Assign S-9").select_option(label="The colleague")
     page.get_by_label("Search").fill("s-9")

@@ -100,12 +100,15 @@ def test_a_signed_case_is_locked_and_an_amendment_is_a_new_version(lab):
     reader.change(case, "POST", f"/cases/{case}/withdraw", 409)
     assert reader.get(f"/cases/{case}/report.json") == first
     assert fhir(reader, case, version="draft")[0]["status"] == "partial"
+    assert "superseded" not in pdf_pages(reader, case)[0]
     lab.colleague.sign(case)
 
     assert reader.get(f"/cases/{case}/report.json", version=1) == first
     old, new = fhir(reader, case, version=1)[0], fhir(reader, case)[0]
     assert (old["status"], new["status"], old["id"]) == ("final", "amended", new["id"])
-    text = " ".join(pdf_pages(reader, case))
+    assert all("superseded by version 2" in page for page in pdf_pages(reader, case, version=1))
+    assert "superseded" in old["text"]["div"]
+    assert "superseded" not in (text := " ".join(pdf_pages(reader, case)))
     assert all(part in text for part in ("Regraded at the meeting", "4+3 = 7", "The colleague"))
     assert "Specimen A was: Adenocarcinoma, Gleason 3+4" in text
     assert "The highest grade is 4+3, and was 3+4." in text
@@ -154,6 +157,19 @@ def test_an_addendum_only_adds_and_each_version_lists_what_changed(lab):
     ]
     reader.sign(case)
     assert "No basal cells." in " ".join(pdf_pages(reader, case, version=3))
+
+
+def test_tumour_found_on_review_leaves_the_tissues_length_unchanged(lab):
+    case, reader, core = lab.case("benign"), lab.reader, {"slide": 1, "core": "1", "length_mm": 8}
+    reader.decide(case, "edit", BENIGN | {"pieces": [core]}, justification="Measured")
+    reader.sign(case)
+    reader.change(case, "POST", f"/cases/{case}/reopen", reason="Review")
+    found = cancer("3+3", pieces=[core | {"tumour_mm": 2}])
+    reader.decide(case, "reject", found, justification="A small focus")
+    changes = reader.get(f"/cases/{case}/report.json", version="draft")["content"]["changes"]
+    assert [line for line in changes if "length" in line] == [
+        "Specimen A, tumour length: 2 mm of 8 mm (25%) (was: Not given)."
+    ]
 
 
 def test_the_pdf_and_the_bundle_say_what_was_signed(lab):

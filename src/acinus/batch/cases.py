@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import TypeAlias, TypeVar
 
 from acinus.clinical.class_map import MISSING_VALUES
+from acinus.errors import TableError
 from acinus.tables import Row
 
 CASE_COLUMNS = ("case", "accession", "accession_number", "case_id", "case_number")
@@ -14,7 +15,7 @@ Cases: TypeAlias = dict[str, dict[str, list[S]]]
 
 
 def names_cases(row: Row) -> bool:
-    return all(row.cells.keys() & set(names) for names in (CASE_COLUMNS, SPECIMEN_COLUMNS))
+    return not row.cells.keys().isdisjoint(CASE_COLUMNS)
 
 
 def check_not_cut_short(row: Row, column: str) -> None:
@@ -40,6 +41,8 @@ def group_cases(listed: Sequence[tuple[Row, S]]) -> Cases[S]:
 
 
 def _name(row: Row, names: Sequence[str]) -> str:
+    if row.cells.keys().isdisjoint(names):
+        raise TableError(f"The table has no {names[0]!r} column.")
     column, *others = (name for name in names if name in row.cells)
     if others:
         raise row.error(f"there are both {column!r} and {others[0]!r} columns: keep one")

@@ -45,7 +45,7 @@ class Plan:
     """Label masks that were passed over."""
     tables: list[Path] = field(default_factory=list)
     filed: list[tuple[Row, Job]] = field(default_factory=list)
-    """The rows that name a case and a specimen, with each of their slides."""
+    """The rows that name a case, with each of their slides."""
 
 
 def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) -> Plan:

@@ -32,7 +32,10 @@ def paired_difference(values: Floats, groups: int) -> Difference:
         return Difference(**dict(found))
     draws = values[1:][np.isfinite(values[1:])].round(12)
     beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
-    return Difference(**dict(found), p_value=min(1, 2 * (beyond + 1) / (len(draws) + 1)))
+    # Every draw agrees once every group does, and that happens by chance this often.
+    least = 0.5 ** (groups - 1)
+    p_value = max(least, 2 * (beyond + 1) / (len(draws) + 1))
+    return Difference(**dict(found), p_value=min(1, p_value))
 
 
 class Run(Record):

@@ -21,6 +21,7 @@ _SIGNATURES = {
     "tiff": re.compile(rb"II[*+]\x00|MM\x00[*+]"),
     "other": re.compile(rb"\x89PNG|\xff\xd8\xff|ZISRAWFILE"),
 }
+_WITHOUT_SIGNATURE = frozenset({".vms", ".vmu", ".svslide", ".bmp", ".webp", ".jp2"})
 _MASK_NAME = re.compile(r"_mask\.tiff?$", re.IGNORECASE)
 
 
@@ -44,6 +45,13 @@ def signature_of(path: Path) -> str | None:
     if start[128:] == b"DICM":
         return "dicom"
     return next((name for name, mark in _SIGNATURES.items() if mark.match(start)), None)
+
+
+def is_plainly_no_slide(path: Path) -> bool:
+    """What a failed copy or download leaves: nothing, zeros, or a page with an error."""
+    if path.suffix.lower() in _WITHOUT_SIGNATURE:
+        return not path.stat().st_size
+    return not signature_of(path)
 
 
 def is_label_mask(path: Path) -> bool:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from acinus.errors import SlideError
 from acinus.records import Record
-from acinus.slides.discover import SlideFiles
+from acinus.slides.discover import SlideFiles, is_plainly_no_slide
 from acinus.slides.failures import named_failures
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.details import Placement
@@ -53,10 +53,10 @@ def register(
 ) -> Outcome:
     """`keep` moves an upload to its lasting place, once nothing can refuse it any more."""
     with named_failures("file"):
-        digest, empty = digest_of(found), not found.files[0].stat().st_size
+        digest, broken = digest_of(found), is_plainly_no_slide(found.files[0])
     location = station.location_of(found.files[0])
     alike = select(Slide).filter_by(digest=digest, removed=False)
-    if empty:  # all empty files are alike, and each stands for a slide that its case lacks
+    if broken:  # such files are often alike, and each stands for a slide that its case lacks
         alike = alike.filter_by(location=location)
     compared: dict[int, bool | None] = {}
     while True:

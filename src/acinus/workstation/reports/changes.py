@@ -54,4 +54,7 @@ def _facts(specimen: ReportedSpecimen) -> dict[str, str]:
     lines = [("Site", specimen.site), ("Sampling", specimen.sampling)]
     if specimen.decision:
         lines += diagnosis_lines(specimen.decision.diagnosis, specimen.extent)
+    # The report gives this a line of its own only where there is no tumour.
+    if (extent := specimen.extent) and extent.tissue_mm:
+        lines.append(("Tissue length", f"{extent.tissue_mm:g} mm"))
     return {name: text for name, text in lines if text and name not in (UNASSESSED, UNCOUNTED[0])}

@@ -3,6 +3,8 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from acinus.records import Record
 from acinus.workstation.cases.decisions import Decision
 from acinus.workstation.cases.totals import Extent, Summary
@@ -87,6 +89,8 @@ class Issue(Record):
     audit_number: int | None = None
     audit_hash: str | None = None
     """The head of the audit trail at the moment of signing."""
+    superseded_by: int | None = Field(default=None, exclude=True)
+    """The latest signed version, where that is a later one."""
 
     @property
     def report(self) -> Report:

@@ -44,7 +44,10 @@ def blockers(db: Session, case: Case) -> Iterator[str]:
     for graded in targets.values():
         if len({score for _, score in graded}) > 1:
             site, scores = graded[0][0].site, some(f"{s} in {own.name}" for own, s in graded)
-            yield f"'{site}' has two grades ({scores}): give it one, or name the targets apart."
+            yield (
+                f"'{site}' has two grades ({scores}): give it one, move its slides into one "
+                "specimen and decide that, or name the targets apart."
+            )
 
 
 def gaps(report: Report) -> Iterator[str]:

@@ -52,18 +52,18 @@ def versions_of(case: Case) -> list[Earlier]:
 def signed(case: Case, version: int) -> Issue:
     for row in case.reports:
         if row.version == version:
-            return _issue(row)
+            return _issue(row, case.version if version < case.version else None)
     raise NotFoundError(f"Case {case.title} has no signed version {version}.")
 
 
-def _issue(row: SignedReport) -> Issue:
+def _issue(row: SignedReport, superseded_by: int | None = None) -> Issue:
     content = json.loads(row.content) if sha256(str(row.content)) == row.sha256 else {}
     if (content.get("case_id"), content.get("version")) != (row.case_id, row.version):
         raise ConflictError(
             f"Version {row.version} of this report no longer matches its signature: run "
             "acinus audit verify, and restore a backup."
         )
-    return copied(Issue, row, content=content)
+    return copied(Issue, row, content=content, superseded_by=superseded_by)
 
 
 def _specimen(specimen: Specimen) -> ReportedSpecimen:

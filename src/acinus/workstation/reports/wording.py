@@ -55,7 +55,9 @@ def worded(issue: Issue) -> Worded:
         Section(title="Signature", lines=list(_signature(report))),
     ]
     kind = {"original": "Final", "amendment": "Amended", "addendum": "With addendum"}[report.kind]
+    state = f"{kind if report.signature else 'Draft'}, version {report.version}"
     warnings = {
+        f"This version is superseded by version {issue.superseded_by}.": issue.superseded_by,
         "Draft: this report is not signed.": not report.signature,
         "Synthetic case: the tissue is drawn, and there is no patient.": report.synthetic,
     }
@@ -68,7 +70,7 @@ def worded(issue: Issue) -> Worded:
     return Worded(
         title="Prostate biopsy report",
         laboratory=report.laboratory,
-        state=f"{kind if report.signature else 'Draft'}, version {report.version}",
+        state=state + ", superseded" * bool(issue.superseded_by),
         patient=" · ".join(filter(None, [report.accession, report.patient_name, born, number])),
         warnings=[text for text, applies in warnings.items() if applies],
         sections=[section for section in sections if section.lines or section.headline],
