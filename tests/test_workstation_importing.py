@@ -174,6 +174,7 @@ def test_a_folder_is_imported_by_its_table(lab):
     assert done["notes"] == [
         "Columns that were not used: box.",
         "Not in the table, so not imported: extra.svs.",
+        "These cases lack a listed slide, and wait: 1E5.",
     ]
     case = lab.reader.get("/cases/1")
     assert (case["accession"], case["birth_date"]) == ("00123", "1950-03-28")
@@ -183,6 +184,26 @@ def test_a_folder_is_imported_by_its_table(lab):
     ]
     outcomes = [slide["outcome"] for slide in import_folder(lab)["slides"]]
     assert sorted(outcomes) == ["duplicate"] * 3 + ["imported"]
+
+
+def test_a_case_that_lacks_a_listed_slide_is_not_signed_unawares(lab):
+    for name in "abc":
+        (lab.inbox / f"{name}.tiff").write_bytes(lab.distinct("benign"))
+    (lab.inbox / "copy.tiff").write_bytes((lab.inbox / "a.tiff").read_bytes())
+    rows = {"a": "S-1", "gone": "S-2", "b": "S-2", "c": "S-3", "copy": "s-3"}
+    table = "path,case,patient,mrn\n" + "\n".join(f"{f}.tiff,{c},P,1" for f, c in rows.items())
+    for _ in range(2):
+        import_folder(lab, table)
+    lab.work()
+    whole, absent, copied = (lab.reader.get(f"/cases/{number}") for number in (1, 2, 3))
+    assert [case["waiting_for"] for case in (whole, absent, copied)] == ["", "slides", "slides"]
+    assert absent["waiting_note"].count("gone.tiff") == copied["waiting_note"].count("copy.") == 1
+    lab.reader.decide(2, "accept")
+    assert "waiting for slides" in lab.reader.sign(2, 409)
+    lab.reader.change(2, "PUT", "/cases/2/wait", waiting_for="")
+    lab.reader.sign(2)
+    import_folder(lab, table)
+    assert lab.reader.get("/cases/2")["status"] == "signed"
 
 
 def test_nothing_outside_the_permitted_folders_is_imported(lab, tmp_path):

@@ -50,7 +50,7 @@ class Batch:
     cases: list[Row]
     """As in `cases.csv`."""
     why_no_cases: str | None
-    """Where a table has case and specimen columns, and yet there is no `cases.csv`."""
+    """Where a table has a case column, and yet there is no `cases.csv`."""
     unexported: dict[str, str]
     """The graded slides that lack an export that was asked for, and why."""
 

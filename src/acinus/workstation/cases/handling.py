@@ -21,7 +21,7 @@ class Assignment(Change):
 
 
 class Wait(Change):
-    waiting_for: Literal["", "stains", "opinion"] = ""
+    waiting_for: Literal["", "stains", "slides", "opinion"] = ""
     """Empty ends the wait."""
     note: Line = ""
 

@@ -17,6 +17,7 @@ from acinus.wording import some
 from acinus.workstation.accounts.actor import Actor
 from acinus.workstation.cases.details import Placement
 from acinus.workstation.fields import as_line
+from acinus.workstation.imports.lacking import hold_lacking_cases
 from acinus.workstation.imports.register import Outcome, register
 from acinus.workstation.imports.table import MAX_SLIDES, check_size, read_placements
 from acinus.workstation.imports.uploads import UploadId, uploaded
@@ -80,6 +81,9 @@ def import_folder(
             outcomes.append(register(station, actor, slide, name, place))
         except AcinusError as error:
             outcomes.append(Outcome(name=name, outcome="refused", message=printable(str(error))))
+    places = (place for _, place in planned)
+    if held := hold_lacking_cases(station, actor, zip(places, outcomes, strict=True)):
+        notes.append(f"These cases lack a listed slide, and wait: {some(held, 20)}.")
     if names := _replacements(station, outcomes):
         notes.append(
             f"These lie where an earlier slide did, which still counts until it is removed from "
