@@ -69,18 +69,21 @@ def time_slide(name: str, mosaic: Path, scratch: Path) -> None:
     with workstation(scratch / "data", slide.parent) as (_, client, _):
         client.post("/api/imports", folder=str(slide.parent))
         client.wait_for_analyses()
-        for format in EXPORT_FILES:
-            data = exported(analysis, format)
-            python, floor, web = in_turns(
+        files = {format: exported(analysis, format) for format in EXPORT_FILES}
+        seconds = {
+            format: in_turns(
                 partial(exported, analysis, format),
                 floor_of(format, data),
                 partial(client.send, "GET", f"/api/slides/1/exports/{format}"),
                 repeats=5,
             )
-            plain, more = in_turns(grade, partial(grade, "--export", format))
-            times = (f"{1000 * own:.0f} ms" for own in (python, floor, web))
-            size = f"{len(data) / 1000:,.0f} kB"
-            row(name, format, size, *times, f"{python / floor:.1f}", f"{more / plain:.2f}")
+            for format, data in files.items()
+        }
+    plain, *more = in_turns(grade, *(partial(grade, "--export", format) for format in files))
+    for (format, (python, floor, web)), whole in zip(seconds.items(), more, strict=True):
+        times = (f"{1000 * own:.0f} ms" for own in (python, floor, web))
+        size = f"{len(files[format]) / 1000:,.0f} kB"
+        row(name, format, size, *times, f"{python / floor:.1f}", f"{whole / plain:.2f}")
 
 
 if __name__ == "__main__":
