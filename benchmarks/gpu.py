@@ -105,7 +105,7 @@ def main(scratch: Path) -> None:
     print(torch.cuda.get_device_name() if device == "cuda" else "A rehearsal on the CPU.")
     table("Work", "Measured", "Target")
     slides = ten_slides()[: 2 if small else 10]
-    copies = slides if small else repeated(slides, 10, scratch / "hundred")
+    copies = slides if small else repeated(slides, 3, scratch / "thirty")
     time_embedding(copies, 4 if small else 0.5, device, scratch)
     time_grading(slides, scratch)
     time_grader_epoch(200 if small else 10_000, scratch)
