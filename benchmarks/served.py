@@ -30,7 +30,7 @@ class Client:
         self.port, self.headers = port, headers
         self._connection = http.client.HTTPConnection("127.0.0.1", port, blocksize=2**20)
 
-    def another(self) -> "Client":
+    def another(self) -> Client:
         return Client(self.port, self.headers)
 
     def send(self, method: str, path: str, body: Any = None, **headers: str) -> bytes:

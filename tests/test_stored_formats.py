@@ -1,6 +1,8 @@
 """Files as each released format wrote them. They are never regenerated: they must keep opening."""
 
+import errno
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -99,3 +101,13 @@ def test_a_stored_encoder_makes_its_stored_features_again(train_extra, tmp_path,
 def test_probes_of_format_1_open_whole():
     stored = (STORED / "probe-1/probe.json").read_bytes()
     assert acinus.Probes.model_validate_json(stored).model_dump(mode="json") == json.loads(stored)
+
+
+@pytest.mark.parametrize("opener", [acinus.load_model, acinus.open_workstation])
+def test_a_folder_that_cannot_be_entered_is_not_called_empty(tmp_path, monkeypatch, opener):
+    def forbidden(path, **_):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    with monkeypatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr(os, "stat", forbidden)
+        opener(tmp_path)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -225,6 +226,7 @@ def test_a_gpus_worker_processes_make_the_same_batches_from_any_step(tmp_path, c
     ]
     samples = api.read_manifest(table(tmp_path / "t.csv", rows)).samples
     batches = TileBatches(samples, ["None"], Images(plan.network), plan)
+    batches.unpicklable = sys.platform == "linux" and (lambda: "forked workers need no copy")
     draws = batches.draws(np.random.default_rng(0), 9)
     here = list(batches.stream(iter(draws), torch.device("cpu")))
     there = list(batches.stream(iter(draws[4:]), torch.device("cuda")))

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -13,9 +13,6 @@ class Record(BaseModel):
     """Frozen, and strict about names, so that a misspelt setting is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-R = TypeVar("R", bound=Record)
 
 
 def explain(error: Exception) -> str:
@@ -29,7 +26,7 @@ def explain(error: Exception) -> str:
     return f"{place}: {cause}" if place else cause
 
 
-def checked(kind: type[R], **fields: object) -> R:
+def checked[R: Record](kind: type[R], **fields: object) -> R:
     """A record from what the user typed."""
     try:
         return kind.model_validate(fields)
@@ -46,7 +43,7 @@ def differences(old: Any, new: Any, usual: Any = None, name: str = "") -> list[s
     return [] if old == new else [f"{name[1:]} was {old}, and is now {new}"]
 
 
-def read_versioned(path: Path, kind: type[R], failure: type[AcinusError]) -> R:
+def read_versioned[R: Record](path: Path, kind: type[R], failure: type[AcinusError]) -> R:
     """Read a JSON record that has a `format_version`, refusing one from a later release."""
     known = kind.model_fields["format_version"].default
     try:

@@ -1,18 +1,14 @@
 """Work that releases the interpreter's lock, spread over the cores."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
 
 import loky
 
 CORES: int = loky.cpu_count()
 """Those that this process may use, which under Slurm or in a container is not all of them."""
 THREADS = min(8, CORES)
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def launched() -> tuple[int, int]:
@@ -28,12 +24,7 @@ def environment_for(cores: int) -> dict[str, str]:
     return dict.fromkeys(names, str(cores))
 
 
-def in_order(work: Callable[[T], R], items: Iterable[T], ahead: int = THREADS) -> Iterator[R]:
+def in_order[T, R](work: Callable[[T], R], items: Iterable[T], ahead: int = THREADS) -> Iterator[R]:
     """Like `map`. Only a few results wait at any time, so memory does not follow the items."""
-    waiting: deque[Future[R]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > ahead:
-                yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
+        yield from pool.map(work, items, buffersize=ahead)

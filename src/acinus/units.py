@@ -1,6 +1,6 @@
 """Distinct types for quantities that are easy to mix up, and the array types used throughout."""
 
-from typing import NewType, TypeAlias
+from typing import NewType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +14,13 @@ SlidePixels = NewType("SlidePixels", int)
 TilePixels = NewType("TilePixels", int)
 """Pixels at the scale that was asked for."""
 
-Rgb: TypeAlias = NDArray[np.uint8]
+type Rgb = NDArray[np.uint8]
 """Height × width × (red, green, blue)."""
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Mask: TypeAlias = NDArray[np.bool_]
-Floats: TypeAlias = NDArray[np.floating]
-Ints: TypeAlias = NDArray[np.integer]
+type Bytes = NDArray[np.uint8]
+type Mask = NDArray[np.bool_]
+type Floats = NDArray[np.floating]
+type Ints = NDArray[np.integer]
 
 LIGHT = 240.0
 """The pixel value, plus one, that has an optical density of zero."""

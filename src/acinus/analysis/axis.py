@@ -104,8 +104,8 @@ class _Line:
 def _course(cells: Ints, numbers: Ints, weights: Floats) -> Floats:
     """The centres of the piece's cross-sections, in order."""
     from_one_end, from_other_end = _distances_from_ends(cells, numbers)
-    reach = from_one_end.max()
-    width = weights.sum() / max(reach, 1)
+    reach = float(from_one_end.max())
+    width = float(weights.sum()) / max(reach, 1)
     if reach < MIN_ELONGATION * max(width, 4):
         return _straight_line(cells)
     # The first sections are arcs round a corner, whose centres veer towards it near the ends.

@@ -35,7 +35,7 @@ class PatternMap:
     speck_mm2: float = 0
     """What is smaller is not even a spot."""
 
-    def coarsened(self) -> "PatternMap":
+    def coarsened(self) -> PatternMap:
         """In cells few enough to store, each the mean of the scored ones in it."""
         if (factor := round(STORED_CELL_UM / self.cell_um)) < 2:
             return self

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 from pydantic import Field, InstanceOf, computed_field, model_validator
 
@@ -19,8 +19,8 @@ from acinus.models.folder import Model
 from acinus.records import Record, read_versioned
 from acinus.units import Mpp, Rgb
 
-Point: TypeAlias = tuple[float, float]
-Polygon: TypeAlias = tuple[tuple[Point, ...], ...]
+type Point = tuple[float, float]
+type Polygon = tuple[tuple[Point, ...], ...]
 """Closed rings: the outside, then any holes."""
 
 

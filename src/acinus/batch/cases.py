@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias, TypeVar
 
 from acinus.clinical.class_map import MISSING_VALUES
 from acinus.errors import TableError
@@ -10,8 +9,7 @@ from acinus.tables import Row
 
 CASE_COLUMNS = ("case", "accession", "accession_number", "case_id", "case_number")
 SPECIMEN_COLUMNS = ("specimen", "specimen_id")
-S = TypeVar("S", bound=Hashable)
-Cases: TypeAlias = dict[str, dict[str, list[S]]]
+type Cases[S: Hashable] = dict[str, dict[str, list[S]]]
 
 
 def names_cases(row: Row) -> bool:
@@ -24,7 +22,7 @@ def check_not_cut_short(row: Row, column: str) -> None:
         raise row.error(f"{column} is {text}, a number that a spreadsheet cut short")
 
 
-def group_cases(listed: Sequence[tuple[Row, S]]) -> Cases[S]:
+def group_cases[S: Hashable](listed: Sequence[tuple[Row, S]]) -> Cases[S]:
     """Names that differ only in letter case are one, spelt as they were first."""
     cases: Cases[S] = {}
     spellings: dict[tuple[str, ...], str] = {}

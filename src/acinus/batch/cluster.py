@@ -9,10 +9,10 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from acinus.allocator import keep_freed_memory
-from acinus.batch.crew import CORES_EACH, J, Outcomes, R, Seat, Share, Work
+from acinus.batch.crew import CORES_EACH, Outcomes, Seat, Share, Work
 from acinus.batch.isolation import CrashError, Worker
 from acinus.errors import AcinusError, SlideError, UsageError
 from acinus.threads import environment_for
@@ -34,7 +34,9 @@ class Places(NamedTuple):
     gpus: float
 
 
-def places_in(nodes: Sequence[Mapping[str, float]], work: Work[J, R], asked: int | None) -> Places:
+def places_in[J, R](
+    nodes: Sequence[Mapping[str, float]], work: Work[J, R], asked: int | None
+) -> Places:
     """From each node's resources. Where GPUs can be used, only the nodes that have one work."""
     sizes = [(int(own.get("CPU", 0)), int(own.get("GPU", 0))) for own in nodes]
     sizes = [size for size in sizes if size[0]]
@@ -54,7 +56,7 @@ def places_in(nodes: Sequence[Mapping[str, float]], work: Work[J, R], asked: int
     return Places(min(room, asked or room), cores, 0)
 
 
-def on_cluster(
+def on_cluster[J, R](
     work: Work[J, R], jobs: Sequence[J], done: Share, out: Path, workers: int | None
 ) -> Outcomes[R]:
     """A slide whose worker dies goes to another."""
@@ -86,7 +88,7 @@ class _Member(NamedTuple):
     """Its cores and GPUs."""
 
 
-class _Team(Generic[J, R]):
+class _Team[J, R]:
     """Only a worker that has started gets a slide, so none waits behind a node that is gone."""
 
     def __init__(self, work: Work[J, R], token: str, asked: int | None) -> None:
@@ -155,7 +157,7 @@ class _Team(Generic[J, R]):
         self._starting = {call: own for call, own in self._starting.items() if not unwanted(own)}
 
 
-class _Hand(Generic[J, R]):
+class _Hand[J, R]:
     """One worker, as a Ray actor. It returns its errors, since Ray wraps those that are raised."""
 
     def begin(

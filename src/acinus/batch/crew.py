@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
-from typing import Generic, TypeAlias, TypeVar
 
 from acinus.batch.isolation import Worker
 from acinus.errors import SlideError, UsageError
@@ -17,11 +16,9 @@ from acinus.threads import CORES
 CORES_EACH = 4
 """With more, a worker's single-threaded steps would leave most of them idle."""
 MOST_ON_A_GPU = 4
-J = TypeVar("J")
-R = TypeVar("R")
-Share: TypeAlias = Callable[[float], None]
+type Share = Callable[[float], None]
 """Takes how much is done, in slides."""
-Outcomes: TypeAlias = Generator[tuple[int, R | SlideError], None, None]
+type Outcomes[R] = Generator[tuple[int, R | SlideError]]
 """Each job's position and what came of it, in the order in which they finish."""
 
 
@@ -34,7 +31,7 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Work(Generic[J, R]):
+class Work[J, R]:
     """It is sent to the nodes of a cluster as it is."""
 
     do: Callable[[J, Seat, Share], R]
@@ -58,7 +55,7 @@ def usual_workers(devices: Sequence[str], *, large: bool = False) -> int:
     return len(devices) * max(1, min(most_each, fitting // len(devices)))
 
 
-def on_this_machine(
+def on_this_machine[J, R](
     work: Work[J, R], jobs: Sequence[J], done: Share, devices: Sequence[str], workers: int
 ) -> Outcomes[R]:
     """`done` is called in the caller's thread, and may call the batch off by raising."""

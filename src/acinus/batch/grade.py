@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from acinus.analysis.result import Analysis, ModelFacts, Status
 from acinus.batch.cluster import on_cluster
@@ -34,7 +34,7 @@ from acinus.slides.discover import signature_of
 from acinus.slides.scale import stated_mpp
 from acinus.version import __version__
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def plan_jobs(inputs: Iterable[str | Path], mpp: Mpp | None, stain: str | None) 
 def _expanded(job: Job) -> Iterator[Job]:
     """A folder stands for the slides in it."""
     path = job.slide.path
-    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+    if not path.is_dir():
         yield job
         return
     for slide in slides_under(path):

@@ -18,7 +18,7 @@ def inputs_of(job: Job, model: Model) -> list[Any] | None:
     """All that decides a slide's result, or None where its files cannot be seen."""
     try:
         files = list(map(_state, sorted(job.slide.files)))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return [__version__, model.sha256, model.runner, job.mpp, job.stain, files]
 
@@ -44,7 +44,7 @@ def finished_row(folder: Path, inputs: list[Any] | None) -> dict[str, Any] | Non
         receipt = json.loads((folder / RECEIPT_FILE).read_bytes())
         if inputs and receipt["inputs"] == inputs and receipt["outputs"] == _digests(folder):
             return dict(receipt["row"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         pass
     return None
 

@@ -15,10 +15,13 @@ def verify(
     data: StationOption = DEFAULT_DATA,
     head: Annotated[
         list[str] | None,
-        typer.Option(help="The audit hash on a signed report, to show a cut tail. Repeatable."),
+        typer.Option(
+            metavar="HASH", help="A signed report's audit hash, to show a cut tail. Repeatable."
+        ),
     ] = None,
     backup: Annotated[
-        list[Path] | None, typer.Option(help="A backup, whose head must be in the trail.")
+        list[Path] | None,
+        typer.Option(metavar="FOLDER", help="A backup, whose head must be in the trail."),
     ] = None,
     database: DatabaseOption = None,
 ) -> None:

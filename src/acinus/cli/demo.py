@@ -52,7 +52,7 @@ def demo(
         _open_workstation(out / "workstation", slides, batch, port)
 
 
-def _open_workstation(data: Path, slides: list[Path], batch: "Batch", port: int) -> None:
+def _open_workstation(data: Path, slides: list[Path], batch: Batch, port: int) -> None:
     from acinus.cli.serve import stop_on_terminate
     from acinus.workstation.demo import USERNAME, prepare_demo
     from acinus.workstation.store.station import open_workstation

@@ -75,7 +75,9 @@ SplitOption = Annotated[
 ]
 FeaturesOption = Annotated[
     list[Path] | None,
-    typer.Option(help="A folder of feature files for the table's slides. Repeatable."),
+    typer.Option(
+        metavar="FOLDER", help="A folder of feature files for the table's slides. Repeatable."
+    ),
 ]
 DEFAULT_DATA = Path("acinus-data")
 StationOption = Annotated[Path, typer.Option("--data", help="The workstation's data folder.")]

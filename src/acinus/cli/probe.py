@@ -47,6 +47,7 @@ def probe(
         list[str],
         typer.Option(
             "--encoder",
+            metavar="ENCODER",
             help="One or more, as for embed; NAME=WEIGHTS; or random:RUN for a run's untrained "
             "network. The first is what the others are compared with.",
         ),

@@ -16,7 +16,9 @@ def serve(
     model: ModelOption = "starter",
     import_from: Annotated[
         list[Path] | None,
-        typer.Option(help="A folder that slides may be imported from. Repeatable."),
+        typer.Option(
+            metavar="FOLDER", help="A folder that slides may be imported from. Repeatable."
+        ),
     ] = None,
     database: DatabaseOption = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",

@@ -184,7 +184,9 @@ def dino(
     ] = None,
     knn: Annotated[
         list[Path] | None,
-        typer.Option(help="Labelled tiles to score a k-NN classifier on after each epoch."),
+        typer.Option(
+            metavar="DATA", help="Labelled tiles to score a k-NN classifier on after each epoch."
+        ),
     ] = None,
     knn_mpp: Annotated[float | None, typer.Option(help="As --mpp, for those tiles.")] = None,
     split: Annotated[
@@ -232,5 +234,5 @@ def _value(text: str) -> Any:
     """As in a recipe file, but text needs no quotes."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text

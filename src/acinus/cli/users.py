@@ -36,7 +36,7 @@ def list_(data: StationOption = DEFAULT_DATA, database: DatabaseOption = None) -
 @app.command()
 def add(
     username: Username,
-    role: Annotated[list[str], typer.Option(help=_ROLES)],
+    role: Annotated[list[str], typer.Option("--role", metavar="ROLE", help=_ROLES)],
     name: Annotated[str | None, typer.Option(help="As it is printed under a signature.")] = None,
     data: StationOption = DEFAULT_DATA,
     database: DatabaseOption = None,
@@ -56,7 +56,9 @@ def add(
 @app.command()
 def change(
     username: Username,
-    role: Annotated[list[str] | None, typer.Option(help=f"All the roles: {_ROLES}")] = None,
+    role: Annotated[
+        list[str] | None, typer.Option("--role", metavar="ROLE", help=f"All the roles: {_ROLES}")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="As it is printed under a signature.")] = None,
     disabled: Annotated[bool | None, typer.Option("--disable/--enable", show_default=False)] = None,
     data: StationOption = DEFAULT_DATA,
@@ -106,7 +108,7 @@ def token(
 
 
 @contextmanager
-def _writing(data: Path, database: str | None, *, create: bool = False) -> Iterator["Session"]:
+def _writing(data: Path, database: str | None, *, create: bool = False) -> Iterator[Session]:
     from acinus.workstation.store.station import open_workstation
 
     with open_workstation(data, database, create=create) as station, station.writing() as db:

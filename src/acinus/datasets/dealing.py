@@ -2,17 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from acinus.datasets.manifest import Sample
 from acinus.units import Floats
 
-Part = TypeVar("Part")
 
-
-def deal(
+def deal[Part](
     groups: Mapping[str, Sequence[Sample]],
     shares: Mapping[Part, float],
     seed: int,

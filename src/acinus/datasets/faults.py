@@ -1,7 +1,6 @@
 """What can be wrong with a manifest before any pixel is read, and how all of it is reported."""
 
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ def check_files(manifest: Manifest) -> Manifest:
         # A tile's label is what counts; its mask is needed only where it has none.
         for file in (sample.file, sample.annotations, None if sample.label else sample.mask):
             if file and file not in exists:
-                exists[file] = os.path.exists(file)  # noqa: PTH110 (Path.exists can raise)
+                exists[file] = file.exists()
             if file and not exists[file]:
                 faults.append(Fault(MISSING, sample, f"{file.name} does not exist"))
     return manifest.changed(faults=faults)

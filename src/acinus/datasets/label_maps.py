@@ -27,14 +27,14 @@ class LabelMap:
     names: tuple[str, ...]
 
     @classmethod
-    def of(cls, masks: Mapping[str, Mask], shape: tuple[int, ...]) -> "LabelMap":
+    def of(cls, masks: Mapping[str, Mask], shape: tuple[int, ...]) -> LabelMap:
         names = tuple(name for name, mask in masks.items() if name != IGNORE and mask.any())
         values = np.full(shape, UNMARKED, np.uint8)
         for name, mask in masks.items():
             np.copyto(values, names.index(name) if name in names else UNKNOWN, where=mask)
         return cls(values, names)
 
-    def settled(self, rest: str | None, where: Mask | bool = True) -> "LabelMap":
+    def settled(self, rest: str | None, where: Mask | bool = True) -> LabelMap:
         """With what is unmarked as the class `rest` in `where`, and elsewhere unknown."""
         names = tuple(dict.fromkeys((*self.names, *filter(None, [rest]))))
         values, unmarked = self.values.copy(), self.values == UNMARKED

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Literal, NamedTuple, Self
 
 from acinus.clinical.gleason import Score, group_of
 from acinus.units import Mpp
 
-Side: TypeAlias = Literal["train", "validation", "test"]
+type Side = Literal["train", "validation", "test"]
 
 FOLDER_TABLE, BAG_TABLE = "tiles.csv", "bags.csv"
 SIDE_NAMES: dict[str, Side] = {
@@ -30,7 +30,7 @@ class Square(NamedTuple):
     side: int
 
 
-Key: TypeAlias = tuple[Path, Square | None]
+type Key = tuple[Path, Square | None]
 
 
 @dataclass(frozen=True, slots=True)

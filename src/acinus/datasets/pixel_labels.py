@@ -24,7 +24,7 @@ class Labels(Record):
     """Of the tile, in the order of the map's values."""
 
     @classmethod
-    def of(cls, found: LabelMap) -> "Labels":
+    def of(cls, found: LabelMap) -> Labels:
         counts = cv2.calcHist([found.values], [0], None, [256], [0, 256]).ravel().tolist()
         shares = {name: n / found.values.size for name, n in zip(found.names, counts, strict=False)}
         return cls(png=cv2.imencode(".png", found.values)[1].tobytes(), shares=shares)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from acinus.clinical.class_map import IGNORE, SKIP, ClassMap, spelling_key
 from acinus.datasets.layouts import crowdgleason, iciar, osteosarcoma, pairs, panda, sicap, sipakmed
@@ -20,7 +20,7 @@ from acinus.slides.discover import signature_of
 from acinus.slides.scale import stated_mpp
 from acinus.wording import count, some
 
-Data: TypeAlias = str | Path | Sequence[str | Path]
+type Data = str | Path | Sequence[str | Path]
 SLIDE_TABLE = "slides.csv"
 MAX_WRAPPED = 20
 

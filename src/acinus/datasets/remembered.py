@@ -10,14 +10,14 @@ import numpy as np
 
 from acinus.datasets.manifest import Sample
 from acinus.files import replacing, write_text
-from acinus.records import R, Record
+from acinus.records import Record
 from acinus.units import Floats
 from acinus.version import __version__
 
 WORK_FOLDER = ".slides"
 
 
-def remembered(
+def remembered[R: Record](
     kind: type[R],
     sample: Sample,
     rule: Record,

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TypeVar
 
 from acinus.datasets.dealing import deal
 from acinus.datasets.groups import grouping, groups_of
@@ -19,7 +18,6 @@ MIN_GROUPS_TO_VALIDATE = 5
 """A fold with fewer groups to train on gives none of them up for validation."""
 LEAKING = "split tile by tile on request: patients and slides LEAK, and every figure is inflated"
 PRETRAINED = "--allow-pretrained scores those too, and marks the figures."
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -164,7 +162,7 @@ class _Pool:
             [s.split or side for s, side in zip(self.samples, by_fold, strict=True)]
         )
 
-    def _one_each(self, places: Sequence[T | None], noun: str = "") -> dict[str, T]:
+    def _one_each[T](self, places: Sequence[T | None], noun: str = "") -> dict[str, T]:
         """Each group's place, from its samples'."""
         found: dict[str, T] = {}
         for sample, group, place in zip(self.samples, self.groups, places, strict=True):

@@ -68,7 +68,7 @@ def cut_slides(
         progress("Cutting slides", len(found), len(slides))
     benign = [np.array([tile[2] == "benign" for tile in own.tiles], bool) for own in found]
     kept = _balanced(benign, 0 if unlabelled else rule.tiling.benign_ratio, seed)
-    tiles = chain.from_iterable(map(_tiles, named_slides(slides), found, kept))
+    tiles = chain.from_iterable(map(_tiles, named_slides(slides), found, kept, strict=True))
     return manifest.changed([*images, *tiles], faults, notes)
 
 

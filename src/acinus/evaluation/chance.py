@@ -1,6 +1,6 @@
 """The randomisation test: could chance alone give this accuracy?"""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from acinus.evaluation.scored import Scored
 from acinus.records import Record
 from acinus.units import Ints
 
-Shuffle: TypeAlias = Literal["groups", "tiles"]
+type Shuffle = Literal["groups", "tiles"]
 SHUFFLES = 10_000
 TILES_A_GROUP = 64
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from acinus.datasets.manifest import SIDE_NAMES, Manifest
 from acinus.errors import TableError
 from acinus.wording import some
 
-Target: TypeAlias = Literal["tiles", "masks", "slides", "grader", "cribriform"]
+type Target = Literal["tiles", "masks", "slides", "grader", "cribriform"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A U-Net's maps beside the labels, pixel by pixel. It is run as in grading, cell by cell."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def scored_masks(
     pixels, errors = np.zeros((len(samples), size * size)), np.zeros(len(samples))
     worst: dict[int, tuple[float, Rgb]] = {}
     stream = _cells(images, [tiles[sample.key] for sample in samples], classes, progress)
-    while batch := list(islice(stream, classifier.batch_size)):
+    for batch in batched(stream, classifier.batch_size, strict=False):
         _, windows, stains, _ = zip(*batch, strict=True)
         maps = classifier.maps(windows, stains, stride) @ onto
         for (row, window, _, labels), found in zip(batch, maps, strict=True):

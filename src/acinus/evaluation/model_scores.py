@@ -25,8 +25,9 @@ def score_model(
     """The second result is the grader's, where the first is the pattern map's."""
     if choices.prediction or choices.key:
         raise UsageError("--prediction and --key are for tables of predictions, not for a model.")
-    if choices.on not in (None, *get_args(Target)):
-        raise UsageError(f"--on is one of {', '.join(get_args(Target))}, not {choices.on!r}.")
+    targets = get_args(Target.__value__)
+    if choices.on not in (None, *targets):
+        raise UsageError(f"--on is one of {', '.join(targets)}, not {choices.on!r}.")
     if embedded := bool(choices.features or holds_features(data)):
         if choices.label:
             raise UsageError("With features, the grades are in gleason_score or grade_group.")

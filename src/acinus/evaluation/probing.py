@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from acinus.records import Record
 from acinus.units import Floats
 from acinus.version import __version__
 
-ProbeName: TypeAlias = Literal["linear", "knn"]
+type ProbeName = Literal["linear", "knn"]
 PROBE_TITLES: dict[ProbeName, str] = {"linear": "linear", "knn": "k-NN"}
 
 
@@ -75,7 +75,7 @@ def probe_rows(
             probe=probe,
             metrics={name: estimate(mean, groups) for name, mean in means.items()},
             spread={
-                name: round(draws[:, 0].std(ddof=1), 6)
+                name: round(float(draws[:, 0].std(ddof=1)), 6)
                 if len(draws) > 1 and np.isfinite(draws[:, 0]).all()
                 else None
                 for name, draws in values.items()

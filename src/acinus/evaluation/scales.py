@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from acinus.clinical.class_map import spelling_key
 from acinus.clinical.gleason import group_of, parse_score
@@ -12,8 +12,8 @@ from acinus.clinical.patterns import CANCER, CLASSES, class_named
 from acinus.errors import TableError, UsageError
 from acinus.wording import some
 
-ScaleName: TypeAlias = Literal["patterns", "groups", "scores", "cancer"]
-Kind: TypeAlias = ScaleName | Literal["ordered", "unordered"]
+type ScaleName = Literal["patterns", "groups", "scores", "cancer"]
+type Kind = ScaleName | Literal["ordered", "unordered"]
 MAX_CLASSES = 100
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 

@@ -128,7 +128,7 @@ class AnswerTable:
         if not columns:
             return [], None
         found = np.array([[row.number(column) for column in columns] for row in self.rows], float)
-        for index, column in np.argwhere((found < 0) | (found > 1 + 1e-6)):
+        for index, column in np.argwhere((found < 0) | (found > 1 + 1e-6)).tolist():
             raise self.rows[index].error(f"{columns[column]} is not a probability from 0 to 1")
         if len(columns) > 1:
             for index in np.flatnonzero(np.abs(found.sum(axis=1) - 1) > SUM_TOLERANCE).tolist():

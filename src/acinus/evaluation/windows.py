@@ -1,8 +1,7 @@
 """Running a network on the windows that cover samples."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from typing import TypeAlias
+from itertools import batched
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from acinus.models.patterns_part import Network
 from acinus.progress import Progress, silent
 from acinus.units import Floats, Rgb
 
-OfWindows: TypeAlias = Callable[[Sequence[Rgb], Sequence[Floats | None]], Floats]
+type OfWindows = Callable[[Sequence[Rgb], Sequence[Floats | None]], Floats]
 """Takes windows and their stain matrices, and gives a row for each."""
 
 
@@ -58,7 +57,7 @@ def in_batches(
     batch_size: int,
 ) -> Iterator[tuple[list[int], Floats]]:
     """Each batch's samples and outputs. A window comes with its sample's position in `stains`."""
-    while batch := list(islice(windows, batch_size)):
+    for batch in batched(windows, batch_size, strict=False):
         owners, pixels = zip(*batch, strict=True)
         yield list(owners), network(pixels, [stains[own] if stains else None for own in owners])
 

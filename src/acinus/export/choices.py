@@ -1,14 +1,14 @@
 """Which exports can be had. It loads none of their libraries."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from acinus.analysis.result import Analysis
 from acinus.errors import UsageError
 from acinus.extras import require_extra
 from acinus.result_files import EXPORT_FILES
 
-Format: TypeAlias = Literal["qupath", "imagescope", "asap", "ome-tiff", "dicom"]
+type Format = Literal["qupath", "imagescope", "asap", "ome-tiff", "dicom"]
 MAPS = ("ome-tiff", "dicom")
 """Without a pattern part these would show all tissue as free of tumour."""
 

@@ -116,7 +116,7 @@ class Card(Record):
     measurements: tuple[Measurement, ...] = ()
 
     @model_validator(mode="after")
-    def _keep_the_stain_fit_that_it_learnt_with(self) -> "Card":
+    def _keep_the_stain_fit_that_it_learnt_with(self) -> Card:
         part = self.patterns
         if self.format_version < 3 and part and part.network.stain == "macenko":
             network = part.network.model_copy(update={"stain": "macenko-dense"})

@@ -1,6 +1,6 @@
 """What a tile's features are: which encoder made them, and from what."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -9,9 +9,9 @@ from acinus.records import Record, differences
 from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
 from acinus.units import Mpp
 
-Pooling: TypeAlias = Literal["own", "class", "class+mean"]
-Colour: TypeAlias = tuple[float, float, float]
-Sha256: TypeAlias = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+type Pooling = Literal["own", "class", "class+mean"]
+type Colour = tuple[float, float, float]
+type Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 UNSTATED = "not stated"
 
 
@@ -88,7 +88,7 @@ class ForeignFeatures(Record):
         return f"{self.encoder or 'an unnamed encoder'} ({self.width:,} wide) from {self.tool}"
 
 
-FeatureKind: TypeAlias = Embedding | ForeignFeatures
+type FeatureKind = Embedding | ForeignFeatures
 
 
 def mismatch(wanted: FeatureKind, found: FeatureKind) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from acinus.clinical.patterns import CLASSES, STROMA
 from acinus.errors import ModelError, UsageError
 from acinus.extras import require_train_extra
-from acinus.files import replacing, sha256_of, write_text
+from acinus.files import is_there, replacing, sha256_of, write_text
 from acinus.models.card import CARD_FILE as CARD_FILE
 from acinus.models.card import Card, read_card
 from acinus.models.classifier import Classifier
@@ -186,7 +186,7 @@ def load_model(model: str | Path | Model = DEFAULT_MODEL, runner: RunnerName = "
     folder = SHIPPED / model if model in shipped else Path(model)
     if is_hub_id(model):
         folder = published_folder(str(model))
-    if not (folder / CARD_FILE).is_file():
+    if not (is_there(folder / CARD_FILE) and (folder / CARD_FILE).is_file()):
         raise ModelError(
             f"{model} is neither a shipped model ({', '.join(shipped)}) "
             f"nor a folder with a {CARD_FILE}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -16,7 +16,7 @@ from acinus.records import Record
 from acinus.units import Floats, Ints
 
 GROUPS = 6
-Loss: TypeAlias = Literal["coral", "cross-entropy", "focal"]
+type Loss = Literal["coral", "cross-entropy", "focal"]
 
 
 class Aggregator(Record):

@@ -1,6 +1,6 @@
 """The settings of a model's pattern part: a tile classifier or a U-Net."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -12,7 +12,7 @@ from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
 from acinus.units import Mpp
 
 PATTERNS_FILE = "patterns.onnx"
-Stain: TypeAlias = Literal["none", "macenko", "macenko-dense"]
+type Stain = Literal["none", "macenko", "macenko-dense"]
 """The last takes the stains' strengths from dense pixels alone. Models of formats 1 and 2 do."""
 
 

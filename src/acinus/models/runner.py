@@ -1,7 +1,7 @@
 """What every runner offers: named arrays in, named arrays out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from acinus.errors import ModelError
 from acinus.units import Floats, Rgb
 
-Arrays: TypeAlias = Mapping[str, NDArray[Any]]
-Runner: TypeAlias = Callable[[Arrays], Arrays]
-RunnerName: TypeAlias = Literal["onnx", "torch"]
+type Arrays = Mapping[str, NDArray[Any]]
+type Runner = Callable[[Arrays], Arrays]
+type RunnerName = Literal["onnx", "torch"]
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**18, 2**22
 
 

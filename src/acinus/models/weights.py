@@ -9,7 +9,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,7 +22,6 @@ from acinus.errors import ModelError
 _HALF = ":float16"
 MAX_WEIGHTS = 500_000_000
 """The graph passes through one message of 2 GB at most, while still in float32."""
-M = TypeVar("M", bound=nn.Module)
 
 
 def export_network(
@@ -68,7 +67,7 @@ def refilled(weights: bytes, network: nn.Module) -> bytes:
     return model.SerializeToString()
 
 
-def load_weights(network: M, weights: bytes) -> M:
+def load_weights[M: nn.Module](network: M, weights: bytes) -> M:
     stored = {
         t.name.removesuffix(_HALF): t for t in onnx.load_from_string(weights).graph.initializer
     }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ class Weights:
     channels: int = COLOURS
 
 
-Pretrained: TypeAlias = bool | Weights
+type Pretrained = bool | Weights
 """True is the backbone's published weights, and False random ones."""
 
 

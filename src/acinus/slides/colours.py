@@ -22,7 +22,7 @@ class Colours:
     value: Bytes
 
     @classmethod
-    def of(cls, overview: Rgb) -> "Colours":
+    def of(cls, overview: Rgb) -> Colours:
         rgb = cv2.transform(overview, np.diag(255 / _glass_colour(overview)))
         return cls(rgb, *cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)))
 

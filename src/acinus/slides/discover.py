@@ -120,7 +120,7 @@ def _by_series(files: Iterable[Path]) -> list[list[Path]]:
 
 
 def _is_mirax_data(folder: Path) -> bool:
-    return os.path.exists(folder / "Slidedat.ini")  # noqa: PTH110 (Path.exists can raise)
+    return (folder / "Slidedat.ini").exists()
 
 
 def _side_files(path: Path) -> list[Path]:

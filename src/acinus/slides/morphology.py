@@ -22,7 +22,7 @@ class Patch:
     def corner(self) -> tuple[int, int]:
         return self.box[1].start, self.box[0].start
 
-    def within(self, outer: "Patch") -> "Patch":
+    def within(self, outer: Patch) -> Patch:
         """This patch of `outer`'s mask, in the coordinates that `outer` is in."""
         rows, columns = (
             slice(own.start + other.start, own.stop + other.start)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 from xml.etree import ElementTree
 
 from tifffile import RESUNIT, TiffFile, TiffPage
@@ -11,9 +11,9 @@ from tifffile import RESUNIT, TiffFile, TiffPage
 from acinus.errors import SlideError
 from acinus.slides.xml_text import parse_xml
 
-Planes: TypeAlias = Sequence[Any]
+type Planes = Sequence[Any]
 """The pages of one level: one, or one for each of red, green and blue."""
-PixelSize: TypeAlias = tuple[float, float] | None
+type PixelSize = tuple[float, float] | None
 
 MAX_PAGES = 1000
 _SEVERAL_FILES = "The OME-TIFF is spread over several files: export it as one."

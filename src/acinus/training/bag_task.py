@@ -58,7 +58,7 @@ class BagTask(Task):
             np.column_stack([order, rng.integers(2**62, size=len(order))]), batches
         )
 
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch]:
         yield from in_order(self._batch, draws)
 
     def loss(self, *batch: Tensor) -> Tensor:

@@ -140,7 +140,7 @@ def best_threshold(chances: Floats, truth: Mask) -> float:
 
     def merit(threshold: float) -> tuple[float, float]:
         called = chances >= threshold
-        return 2 * (called & truth).sum() / max(1, called.sum() + truth.sum()), -abs(
+        return 2 * (called & truth).sum() / max(1, int(called.sum() + truth.sum())), -abs(
             threshold - 0.5
         )
 

@@ -51,7 +51,7 @@ class CribriformTask(Task):
         order = rng.permutation(len(self._truth))
         return np.array_split(np.resize(order, max(len(order), batches)), batches)
 
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch]:
         for rows in draws:
             yield self._features[rows], self._truth[rows].float()
 

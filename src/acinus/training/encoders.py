@@ -26,7 +26,7 @@ class Tiles(NamedTuple):
     mpp: float | None
     stain: Stain | None
 
-    def before(self, *others: "Tiles") -> dict[str, object]:
+    def before(self, *others: Tiles) -> dict[str, object]:
         every = zip(self._fields, zip(self, *others, strict=True), strict=True)
         return {name: next(own for own in values if own is not None) for name, values in every}
 

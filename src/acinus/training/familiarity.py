@@ -49,7 +49,7 @@ def sample_textures(
     """Of single windows as they are, since that is what grading compares with them."""
     rng = np.random.default_rng(0)
     rows = np.sort(rng.permutation(len(samples))[:MOST_TILES])
-    chosen, groups = [samples[row] for row in rows], np.array(groups_of(samples))[rows]
+    chosen, groups = [samples[row] for row in rows.tolist()], np.array(groups_of(samples))[rows]
     stains, each = images.fit_stains(chosen), MOST_TILES // len(chosen)
 
     def windows() -> Iterator[tuple[int, Rgb]]:

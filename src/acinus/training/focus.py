@@ -74,12 +74,12 @@ def fit_minimum_focus(
     Each slide is mapped by its own judge: a classifier that did not learn from it.
     """
 
-    def best(rules: list[MinimumFocus], among: Mask, cost: "_Cost", stage: str) -> MinimumFocus:
+    def best(rules: list[MinimumFocus], among: Mask, cost: _Cost, stage: str) -> MinimumFocus:
         costs = []
         for done, row in enumerate(np.flatnonzero(among).tolist(), 1):
             calls = _calls(slides[row].sample, judges[row], rules)
             costs.append([cost(slides[row], *call) for call in calls])
-            progress(stage, done, among.sum())
+            progress(stage, done, int(among.sum()))
         # Benign and cancer slides weigh the same, however many there are of each.
         weights = np.where(cancer, 1 / cancer.sum(), 1 / (~cancer).sum())[among]
         return rules[int((weights @ costs).round(9).argmin())]  # ties go to the most sensitive
@@ -122,7 +122,7 @@ def _calls(
     def called(rule: MinimumFocus) -> tuple[Tumour | None, list[float]]:
         foci = [piece.foci(rule) for piece in pieces]
         spots = [area_mm2(own.patch.mask, tissue.mpp) for found in foci for own in found.candidates]
-        return pool_tumour(map(measure_piece, pieces, foci)), spots
+        return pool_tumour(map(measure_piece, pieces, foci, strict=True)), spots
 
     for rule in rules:
         tumour, spots = called(rule.model_copy(update={"spot_area_mm2": 0}))

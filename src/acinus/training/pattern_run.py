@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -29,10 +28,9 @@ from acinus.training.setup import Setup
 from acinus.wording import some
 
 _KNOWN_TO_STORE = ("resnet", "vit_base_patch16_224")
-P = TypeVar("P", bound=PixelRecipe)
 
 
-class PatternRun(ScoredRun[P]):
+class PatternRun[P: PixelRecipe](ScoredRun[P]):
     def __init__(
         self,
         setup: Setup[P],

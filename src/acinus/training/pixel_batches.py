@@ -1,10 +1,11 @@
 """Making batches of augmented tiles beside the network's work."""
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import batched, chain, islice
 
 import cv2
 import numpy as np
@@ -58,13 +59,15 @@ class PixelBatches(Dataset[list[Tensor]], ABC):
                 sampler=draws,
                 num_workers=workers,
                 pin_memory=True,
+                # Only forked workers share the kept tiles, and do not run the user's script again.
+                multiprocessing_context="fork" if sys.platform == "linux" else None,
                 worker_init_fn=_one_thread,
             )
             return
         # The network uses every core, so loading beside it would only slow it. Its threads spin for
         # a while after each step, so the two take turns in bursts of several batches.
         with ThreadPoolExecutor(THREADS) as pool:
-            while burst := list(islice(draws, burst_size(self._recipe))):
+            for burst in batched(draws, burst_size(self._recipe), strict=False):
                 parts = np.array_split(np.concatenate(burst), 2 * THREADS)
                 made = list(pool.map(lambda part: list(map(self._view, part)), parts))
                 views = chain.from_iterable(made)
@@ -95,7 +98,7 @@ class PixelTask(Task):
     def draws(self, rng: np.random.Generator, batches: int) -> Ints:
         return self._batches.draws(rng, batches)
 
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]:
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch]:
         yield from self._batches.stream(draws, next(self.network.parameters()).device)
 
 

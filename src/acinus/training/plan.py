@@ -8,7 +8,7 @@ from acinus.datasets.split_settings import named_split
 from acinus.errors import ModelError, UsageError
 from acinus.models.card import About
 from acinus.models.folder import Model
-from acinus.training.recipe import Fields, NetworkRecipe, PixelRecipe, R
+from acinus.training.recipe import Fields, NetworkRecipe, PixelRecipe, Recipe
 from acinus.training.recipe_files import checked, overlaid, read_recipe
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ _OF_THE_DATA = {"about", "split", "tiling", "exhaustive", "bags"}
 """Settings that a run never takes from the model that it starts from."""
 
 
-def plan_run(
+def plan_run[R: Recipe](
     kind: type[R],
     recipe: str | Path | None,
     parent: Model | None = None,
     backbone: str | None = None,
     split: str | None = None,
     changes: Mapping[str, Any] | None = None,
-    start: "Start | None" = None,
+    start: Start | None = None,
 ) -> R:
     """`changes` are settings by their dotted names, and have the last word."""
     if parent and start:
@@ -61,7 +61,7 @@ def plan_run(
 
 
 def _with_backbone(
-    plan: NetworkRecipe, backbone: str | None, start: "Start | None", changes: Mapping[str, Any]
+    plan: NetworkRecipe, backbone: str | None, start: Start | None, changes: Mapping[str, Any]
 ) -> dict[str, Any]:
     from acinus.nets.backbones import has_layer_norm
 
@@ -77,7 +77,7 @@ def _with_backbone(
     return options
 
 
-def _on_encoder(fields: Fields, start: "Start", changes: Mapping[str, Any]) -> Fields:
+def _on_encoder(fields: Fields, start: Start, changes: Mapping[str, Any]) -> Fields:
     """The scale and the window are the encoder's, unless they are stated."""
     for name, value in start.fixed.items():
         asked = name.startswith("haar") or f"network.{name}" in changes
@@ -89,7 +89,7 @@ def _on_encoder(fields: Fields, start: "Start", changes: Mapping[str, Any]) -> F
     return fields | {"network": network | fields["network"] | dict(start.fixed)}
 
 
-def _inherited(kind: type[R], parent: Model, kept: Fields) -> Fields:
+def _inherited[R: Recipe](kind: type[R], parent: Model, kept: Fields) -> Fields:
     """As the parent was trained, but shorter and gentler."""
     settings, names = parent.card.settings_of(kind.PART), kind.model_fields.keys() - _OF_THE_DATA
     fields = overlaid({name: settings[name] for name in names if name in settings}, kept)
@@ -100,7 +100,9 @@ def _inherited(kind: type[R], parent: Model, kept: Fields) -> Fields:
     return fields | {"schedule": schedule.model_dump() | changes | rate}
 
 
-def _adapting(kind: type[R], fields: Fields, parent: Model, kept: Fields, recipe: object) -> Fields:
+def _adapting[R: Recipe](
+    kind: type[R], fields: Fields, parent: Model, kept: Fields, recipe: object
+) -> Fields:
     """The network stays as it is, and the parent's terms and credits carry over."""
     theirs, kept = parent.card.about, dict(kept)
     for name, value in sorted(kept.items()):

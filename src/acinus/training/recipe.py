@@ -1,6 +1,6 @@
 """Recipes: the settings of each kind of run, over the shared training code."""
 
-from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,7 +15,7 @@ from acinus.records import Record
 from acinus.slides.scale import COARSEST_MPP, FINEST_MPP
 from acinus.training.schedule import Schedule, Steps
 
-Fields: TypeAlias = dict[str, Any]
+type Fields = dict[str, Any]
 
 
 class Augmentation(Record):
@@ -150,6 +150,3 @@ class CribriformRecipe(Recipe):
         own = part.embedding
         sizes = {"tile_px": own.tile_px, "mpp": own.mpp, "hidden": part.hidden}
         return sizes | {"encoder": own.encoder.name}
-
-
-R = TypeVar("R", bound=Recipe)

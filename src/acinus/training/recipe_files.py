@@ -8,7 +8,7 @@ from typing import Any
 from acinus.errors import UsageError
 from acinus.files import read_text
 from acinus.records import explain
-from acinus.training.recipe import Fields, R
+from acinus.training.recipe import Fields, Recipe
 
 RECIPES = Path(__file__).with_name("recipes")
 
@@ -37,7 +37,7 @@ def overlaid(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
     return fields
 
 
-def checked(kind: type[R], fields: Fields, recipe: object = None) -> R:
+def checked[R: Recipe](kind: type[R], fields: Fields, recipe: object = None) -> R:
     try:
         return kind.model_validate(fields)
     except ValueError as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar
 
 from acinus.datasets.faults import log
 from acinus.datasets.layouts.table import write_manifest
@@ -23,7 +23,7 @@ from acinus.progress import Progress
 from acinus.records import differences
 from acinus.training.checkpoint import CHECKPOINT_FILE, refuse_changes, stored_settings
 from acinus.training.loop import fit
-from acinus.training.recipe import R, Recipe
+from acinus.training.recipe import Recipe
 from acinus.training.schedule import Steps
 from acinus.training.setup import SPLIT_FILE, Setup, with_shared_sides
 from acinus.training.step import Task
@@ -34,7 +34,7 @@ BATCHES = "batches a step"
 UNRECORDED = OF_ENCODER + "{} does not record what it learnt from: figures on such data would leak."
 
 
-class Run(ABC, Generic[R]):
+class Run[R: Recipe](ABC):
     CHECKSUM: ClassVar[str] = "the data's checksum"
     FITS_ON_VALIDATION: ClassVar[bool] = True
     UNSHAPING: ClassVar[dict[str, Any]] = {}

@@ -19,7 +19,7 @@ from acinus.models.card import About, Measurement
 from acinus.models.folder import CARD_FILE, Model, load_model, save_model
 from acinus.progress import Progress
 from acinus.training.checkpoint import CHECKPOINT_FILE
-from acinus.training.recipe import R
+from acinus.training.recipe import Recipe
 from acinus.training.run import Run
 from acinus.wording import count
 
@@ -37,7 +37,7 @@ class Control:
     cautions: Sequence[str] = ()
 
 
-class ScoredRun(Run[R]):
+class ScoredRun[R: Recipe](Run[R]):
     UNIT: ClassVar[str]
     """What is scored."""
     HOW: ClassVar[str]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 from acinus.datasets.faults import log
 from acinus.datasets.groups import ties_of
@@ -16,7 +16,7 @@ from acinus.extras import require_train_extra
 from acinus.models.folder import CARD_FILE, Model, load_model
 from acinus.progress import Progress, silent
 from acinus.training.plan import plan_run
-from acinus.training.recipe import R
+from acinus.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from acinus.training.backbone_start import Start
@@ -28,13 +28,13 @@ KEPT_GB = 2.0
 
 
 @dataclass(frozen=True)
-class Setup(Generic[R]):
+class Setup[R: Recipe]:
     out: Path
     plan: R
     parent: Model | None
-    start: "Start | None"
+    start: Start | None
     """The encoder that the backbone starts from, unless that is one of timm's."""
-    team: "Team"
+    team: Team
     progress: Progress
     shared: Sequence[Sample]
     """The samples of the run whose split this one shares, if it shares one."""
@@ -59,7 +59,7 @@ def _names(sample: Sample) -> list[str]:
     return [*map(str.casefold, ties_of(sample)), str(sample.file.resolve())]
 
 
-def set_up(
+def set_up[R: Recipe](
     kind: type[R],
     out: str | Path,
     recipe: str | Path | None,

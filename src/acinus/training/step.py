@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ from acinus.training.team import Team
 from acinus.units import Ints
 
 MAX_GRADIENT_NORM = 3.0
-Batch: TypeAlias = Sequence[Tensor]
-Figures: TypeAlias = dict[str, float | None]
+type Batch = Sequence[Tensor]
+type Figures = dict[str, float | None]
 
 
 class Task(ABC):
@@ -30,7 +30,7 @@ class Task(ABC):
         """For each of an epoch's batches, all that decides it. A few more may be asked for."""
 
     @abstractmethod
-    def batches(self, draws: Iterator[Ints]) -> Generator[Batch, None, None]: ...
+    def batches(self, draws: Iterator[Ints]) -> Generator[Batch]: ...
 
     @abstractmethod
     def loss(self, *batch: Tensor) -> Tensor: ...

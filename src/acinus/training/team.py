@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -18,7 +18,6 @@ from acinus.threads import launched
 
 STEP_WAIT, LEADER_WAIT = timedelta(minutes=30), timedelta(days=7)
 """The second covers reading and scoring a cohort. A process that dies is noticed at once."""
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def gathered(self, value: T) -> list[T]:
+    def gathered[T](self, value: T) -> list[T]:
         """Every process's value, once all have come this far."""
         values = [value] * self.size
         if self.size > 1:
@@ -42,7 +41,7 @@ class Team:
                 distributed.all_gather_object(values, value, self.patient_group)
         return values
 
-    def told(self, value: T) -> T:
+    def told[T](self, value: T) -> T:
         """The leader's value."""
         return self.gathered(value)[0]
 

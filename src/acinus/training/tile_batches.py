@@ -46,7 +46,7 @@ class TileBatches(PixelBatches):
         self._palettes: list[Floats] = []
         if self._mixing.colours and self._stains is None:  # Macenko undoes a tile's own stain alone
             rng = np.random.default_rng(recipe.schedule.seed)
-            lenders = rng.choice(len(samples), PALETTES, p=self._chances)
+            lenders = rng.choice(len(samples), PALETTES, p=self._chances).tolist()
             self._palettes = [palette_of(images.load(samples[index])) for index in lenders]
 
     def _choose(self, rng: Generator, shape: tuple[int, int]) -> list[Ints]:
@@ -56,9 +56,9 @@ class TileBatches(PixelBatches):
 
     def _view(self, draw: Ints) -> tuple[Ints, Rgb]:
         rng, chance = np.random.default_rng(draw[-1]), self._mixing.benign
-        view = self._augmented(draw[0], rng)
+        view = self._augmented(int(draw[0]), rng)
         if chance and len(self._benign) and rng.random() < chance:
-            view = joined(view, self._augmented(rng.choice(self._benign), rng), rng)
+            view = joined(view, self._augmented(int(rng.choice(self._benign)), rng), rng)
         return self._labels[draw[0]], view
 
     def _augmented(self, index: int, rng: Generator) -> Rgb:

@@ -1,7 +1,7 @@
 """The process that reads slides for `acinus embed`, so that a decoder's crash costs one slide."""
 
 from collections.abc import Generator
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ class Reader:
     """A request that names a file gets the slide's plan, and each empty one its next tiles."""
 
     def __init__(self) -> None:
-        self._replies: Generator[dict[str, Any], None, None] | None = None
+        self._replies: Generator[dict[str, Any]] | None = None
 
     def __call__(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
         if request:
@@ -32,7 +32,7 @@ class Reader:
         return next(self._replies, {})
 
 
-def _replies(request: dict[str, Any], progress: Progress) -> Generator[dict[str, Any], None, None]:
+def _replies(request: dict[str, Any], progress: Progress) -> Generator[dict[str, Any]]:
     embedding = Embedding.model_validate(request["embedding"])
     tiles = list(map(Path, request["tiles"]))
     with open_whole(Path(request["file"]), request["mpp"], tiles) as slide:
@@ -48,7 +48,7 @@ def _replies(request: dict[str, Any], progress: Progress) -> Generator[dict[str,
         }
         regions = slide.read_tiles(windows.corners, windows.size, windows.mpp)
         read = ((index, region.pixels) for index, region in regions if region.unread is None)
-        while batch := dict(islice(read, request["batch_size"])):
+        for batch in map(dict, batched(read, request["batch_size"], strict=False)):
             yield {
                 "indices": list(batch),
                 "sharpness": list(map(laplacian_variance, batch.values())),

@@ -11,7 +11,7 @@ from sqlalchemy import func, insert, select, text
 from sqlalchemy.orm import Session
 
 from acinus.errors import AcinusError, UsageError
-from acinus.files import is_disk_full, settle, sha256_of, write_text
+from acinus.files import is_disk_full, is_there, settle, sha256_of, write_text
 from acinus.progress import Progress, silent
 from acinus.records import Record, read_versioned
 from acinus.workstation.imports.relinking import is_in_place
@@ -82,7 +82,7 @@ def back_up(station: Station, out: str | Path, progress: Progress = silent) -> B
 
 
 def read_backup(folder: Path) -> Backup:
-    if not (folder / BACKUP_FILE).is_file():
+    if not is_there(folder / BACKUP_FILE):
         raise UsageError(f"{folder} is not a backup: it has no {BACKUP_FILE}.")
     return read_versioned(folder / BACKUP_FILE, Backup, UsageError)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from acinus.clinical.gleason import Score, grade_tumour
 from acinus.units import Bytes, Floats
 
-Growth: TypeAlias = Literal["benign", "gleason3", "gleason4", "cribriform", "gleason5"]
+type Growth = Literal["benign", "gleason3", "gleason4", "cribriform", "gleason5"]
 
 GROWTHS: tuple[Growth, ...] = ("benign", "gleason3", "gleason4", "cribriform", "gleason5")
 PATTERN_OF: dict[Growth, int] = dict(zip(GROWTHS, (0, 3, 4, 4, 5), strict=True))
@@ -116,8 +116,8 @@ class Phantom:
         return placed
 
     def size_px(self, mpp: float) -> tuple[int, int]:
-        corners = [(2.0, 2.0), *(placed.far_corner_mm for placed in self.placed)]
-        width, height = np.ceil(1000 * np.max(corners, axis=0) / mpp)
+        corners = np.array([(2.0, 2.0), *(placed.far_corner_mm for placed in self.placed)])
+        width, height = np.ceil(1000 * corners.max(axis=0) / mpp)
         return int(width), int(height)
 
     @property

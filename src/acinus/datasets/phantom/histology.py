@@ -137,7 +137,7 @@ class Histology:
         centres, packed = self.placed.point(along, aside), []
         while free.any():
             next_one = free.argmax()
-            packed.append((centres[next_one], sizes[next_one]))
+            packed.append((centres[next_one], float(sizes[next_one])))
             free &= np.hypot(*(centres - centres[next_one]).T) > sizes + sizes[next_one] + gap
         return packed
 

@@ -137,7 +137,7 @@ def learning_charts(run: Path | None) -> list[Chart]:
         gains += _history(rows, measured, name or "validation", colour)
     if not losses:
         return []
-    epochs = _round_end(max(5, *(line.x.max() for line in losses)))
+    epochs = _round_end(max(5, *(float(line.x.max()) for line in losses)))
     # One wild early epoch must not flatten the rest; the plot is clipped.
     values = np.concatenate([line.y for line in losses])
     highest = _round_end(max(1e-3, min(values.max(), 3 * float(np.percentile(values, 90)))))
@@ -170,7 +170,7 @@ def pretraining_charts(history: Sequence[Mapping[str, float | None]], outputs: i
             ("Loss and entropy", losses, "Staying on the dashed line, or at zero, is collapse."),
             ("What the teacher's output tells of a tile", told, "Zero under either collapse."),
         )
-        for highest in [max(0.1, *(line.y.max() for line in own))]
+        for highest in [max(0.1, *(float(line.y.max()) for line in own))]
     ]
     caption = "Each tile by tiles of other patients or slides, pretrained on or not."
     return charts + [Chart("k-NN monitor", "Epoch", "", scores, epochs, caption=caption)] * bool(

@@ -1,7 +1,6 @@
 """An annotation file as one area for each class."""
 
 import json
-import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -101,7 +100,7 @@ def annotations_beside(slide: Path) -> list[Path]:
     suffixes = [*SUFFIXES, *map(str.upper, SUFFIXES)]
     named = (slide.with_name(stem + end) for stem in (slide.stem, slide.name) for end in suffixes)
     found: list[Path] = []
-    for path in filter(os.path.isfile, named):  # Path.is_file raises for a name that is too long
+    for path in filter(Path.is_file, named):
         found += [] if any(map(path.samefile, found)) else [path]
     return found
 

@@ -1,7 +1,7 @@
 """A case as one person may see it. The pages and the API show this and nothing else."""
 
 from datetime import date, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from acinus.export.choices import formats_for
 from acinus.records import Record
@@ -19,8 +19,6 @@ from acinus.workstation.cases.suggestion import (
 from acinus.workstation.store.database import find
 from acinus.workstation.store.schema import Case, Slide, Specimen
 from acinus.workstation.store.station import Station
-
-R = TypeVar("R", bound=Record)
 
 
 class SlideView(Record):
@@ -103,7 +101,7 @@ class CaseView(CaseFacts):
     opinions: list[OpinionView]
 
 
-def copied(kind: type[R], row: object, /, **own: Any) -> R:
+def copied[R: Record](kind: type[R], row: object, /, **own: Any) -> R:
     """A record with its `own` fields as given, and the others as the row has them."""
     return kind(**{name: getattr(row, name) for name in kind.model_fields.keys() - own}, **own)
 

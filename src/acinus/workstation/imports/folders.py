@@ -1,6 +1,5 @@
 """Importing slides where they lie, from the folders that the server was told to permit."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -57,7 +56,7 @@ def import_folder(
     folder = Path(request.folder.strip(' "'))
     if not (folder.is_absolute() and is_within(folder, roots)):
         raise ForbiddenError(f"{folder} is not in a folder that this server may import from.")
-    if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+    if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.")
     folder = folder.resolve()
     present = list(islice(_slides(station, folder, roots), MAX_SLIDES + 1))
@@ -113,7 +112,7 @@ def _named(paths: list[Path], station: Station, roots: Sequence[Path]) -> Iterat
         if not is_within(path, roots):
             raise ForbiddenError(f"The table names {path}, which is outside the permitted folders.")
     for slide in slides_named(paths):
-        is_folder = os.path.isdir(slide.path)  # noqa: PTH112
+        is_folder = slide.path.is_dir()
         inner = list(islice(_slides(station, slide.path, roots), 2)) if is_folder else []
         if len(inner) > 1:
             raise UsageError(f"The table names {slide.path}, a folder of several slides.")

@@ -91,7 +91,7 @@ def _same(found: SlideFiles, other: Path, digest: str) -> bool | None:
         check_unchanged(other, digest)
         pairs = zip(by_size(found), by_size(files_of(other)), strict=True)
         return all(filecmp.cmp(*pair, shallow=False) for pair in pairs)
-    except (SlideError, OSError, ValueError):
+    except SlideError, OSError, ValueError:
         return None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from alembic import command
 from alembic.config import Config
@@ -24,7 +24,6 @@ from acinus.workstation.refusals import NotFoundError
 from acinus.workstation.store.schema import Base, Settings
 
 _WRITERS_LOCK = int.from_bytes(b"acinus")
-B = TypeVar("B", bound=Base)
 
 
 def sqlite_url(file: Path) -> URL:
@@ -34,7 +33,7 @@ def sqlite_url(file: Path) -> URL:
 def postgres_url(text: str) -> URL:
     try:
         url = make_url(text)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
         raise UsageError("The database URL must look like postgresql://user:password@host/name.")
@@ -117,7 +116,7 @@ def _set_up_sqlite(journal: str, connection: Any, _: Any) -> None:
         connection.execute(f"PRAGMA {setting}")
 
 
-def find(db: Session, kind: type[B], key: int, noun: str) -> B:
+def find[B: Base](db: Session, kind: type[B], key: int, noun: str) -> B:
     found = db.get(kind, key)
     if found is None:
         raise NotFoundError(f"There is no {noun} {key}.")

@@ -143,17 +143,17 @@ class Case(Numbered):
     signed_as: Mapped[str] = mapped_column(default="")
 
     assignee: Mapped[User | None] = relationship()
-    all_specimens: Mapped[list["Specimen"]] = relationship(back_populates="case")
-    opinions: Mapped[list["Opinion"]] = relationship(order_by="Opinion.id")
-    reports: Mapped[list["SignedReport"]] = relationship(order_by="SignedReport.version")
+    all_specimens: Mapped[list[Specimen]] = relationship(back_populates="case")
+    opinions: Mapped[list[Opinion]] = relationship(order_by="Opinion.id")
+    reports: Mapped[list[SignedReport]] = relationship(order_by="SignedReport.version")
 
     @property
-    def specimens(self) -> list["Specimen"]:
+    def specimens(self) -> list[Specimen]:
         """A specimen that has lost all its slides stays stored, for the sake of its decisions."""
         return sorted((s for s in self.all_specimens if s.slides), key=lambda s: natural(s.name))
 
     @property
-    def slides(self) -> list["Slide"]:
+    def slides(self) -> list[Slide]:
         return [slide for specimen in self.specimens for slide in specimen.slides]
 
 
@@ -165,17 +165,17 @@ class Specimen(Numbered):
     sampling: Mapped[str] = mapped_column(default="")
 
     case: Mapped[Case] = relationship(back_populates="all_specimens")
-    all_slides: Mapped[list["Slide"]] = relationship(back_populates="specimen", lazy="selectin")
-    decisions: Mapped[list["StoredDecision"]] = relationship(
+    all_slides: Mapped[list[Slide]] = relationship(back_populates="specimen", lazy="selectin")
+    decisions: Mapped[list[StoredDecision]] = relationship(
         back_populates="specimen", order_by="StoredDecision.id", lazy="selectin"
     )
 
     @property
-    def slides(self) -> list["Slide"]:
+    def slides(self) -> list[Slide]:
         return sorted((s for s in self.all_slides if not s.removed), key=lambda s: natural(s.name))
 
     @property
-    def decision(self) -> "StoredDecision | None":
+    def decision(self) -> StoredDecision | None:
         return next((decision for decision in self.decisions if decision.standing), None)
 
 
@@ -222,7 +222,7 @@ class Slide(Numbered):
     message: Mapped[str] = mapped_column(default="")
 
     specimen: Mapped[Specimen] = relationship(back_populates="all_slides")
-    analyses: Mapped[list["StoredAnalysis"]] = relationship(
+    analyses: Mapped[list[StoredAnalysis]] = relationship(
         order_by="StoredAnalysis.id", lazy="selectin"
     )
 
@@ -235,7 +235,7 @@ class Slide(Numbered):
         return not (self.other_colours or is_other_stain(self.stain))
 
     @property
-    def analysis(self) -> "StoredAnalysis | None":
+    def analysis(self) -> StoredAnalysis | None:
         return next((analysis for analysis in self.analyses if analysis.standing), None)
 
 

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote_to_bytes
 from sqlalchemy.exc import DBAPIError
 
 from acinus.errors import AcinusError, UsageError
-from acinus.files import write_text
+from acinus.files import is_there, write_text
 from acinus.models.folder import DEFAULT_MODEL
 from acinus.records import Record, read_versioned
 from acinus.workstation.store import audit
@@ -112,7 +112,7 @@ def open_workstation(
 
 
 def _read_marker(station: Station, data: Path, create: bool) -> Marker | None:
-    if not (data / MARKER_FILE).exists():
+    if not is_there(data / MARKER_FILE):
         if (data / BACKUP_FILE).exists():
             raise UsageError(f"{data} is a backup: make a data folder of it with acinus restore.")
         if not create:

@@ -40,7 +40,7 @@ def _details(text: str) -> str:
     """An audit entry's, for reading. Whatever was put there by hand shows as it is."""
     try:
         return "; ".join(f"{name}: {_value(name, own)}" for name, own in json.loads(text).items())
-    except (ValueError, AttributeError, KeyError):
+    except ValueError, AttributeError, KeyError:
         return text
 
 

@@ -1,7 +1,6 @@
 """What all changes to a case share."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
@@ -12,9 +11,6 @@ from acinus.workstation.store.database import find
 from acinus.workstation.store.schema import Case, Slide, Specimen
 from acinus.workstation.store.station import Station
 
-Row = TypeVar("Row", Case, Specimen, Slide)
-Wanted = TypeVar("Wanted")
-
 
 class Changed(Record):
     case_id: int
@@ -23,7 +19,7 @@ class Changed(Record):
     message: str | None = None
 
 
-def change(
+def change[Row: (Case, Specimen, Slide), Wanted](
     station: Station,
     actor: Actor,
     kind: type[Row],
