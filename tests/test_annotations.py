@@ -165,7 +165,7 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path, monkeypatch):
     [
         ('<!DOCTYPE a [<!ENTITY a "b">]><Annotations/>', "XML entities"),
         ("<Annotations>" + "<Annotation>" * 21 + "</Annotation>" * 21 + "</Annotations>", "nested"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "nested too deeply"),
         (
             json.dumps(feature("G3", [(n * n * 7919 % 5003, n**3 % 4999) for n in range(5000)])),
             "crosses itself over 20,000 times",

@@ -40,6 +40,31 @@ def test_one_bad_tile_is_unread_and_the_rest_is_read(
     assert any(region.kind == "unread" for region in found.regions)
 
 
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib", "packbits", "zstd"])
+@pytest.mark.parametrize("layout", [{"tile": (256, 256)}, {"rowsperstrip": 256}])
+def test_a_short_tile_or_strip_is_not_padded(tmp_path, cancer_pixels, compression, layout):
+    def written(name, pixels, share):
+        tifffile.imwrite(path := tmp_path / name, pixels, compression=compression, **layout)
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            tags = tiff.pages.first.tags
+            lengths = tags.get("TileByteCounts") or tags["StripByteCounts"]
+            lengths.overwrite((int(share * lengths.value[0]), *lengths.value[1:]))
+        return path
+
+    tissue = cancer_pixels[900:1500, 1200:1800].copy()
+    tissue[200:] = 0  # as padding looks
+    with open_slide(written("whole.tiff", tissue, 1), mpp=1) as slide:
+        assert np.array_equal(slide.read(0, 0, 600, 600), tissue)
+    short = open_slide(written("short.tiff", tissue, 0.5), mpp=1)
+    with short, pytest.raises(UnreadableError):
+        short.read(0, 0, 10, 10)
+    for kind in ("u1", "u2"):
+        labels = (tissue[..., 1] % 5).astype(kind)
+        assert np.array_equal(read_mask(written("whole.tiff", labels, 1), 600)[0], labels)
+        with pytest.raises(SlideError):
+            read_mask(written("short.tiff", labels, 0.5), 600)
+
+
 def test_cancer_hidden_by_damage_never_reads_as_benign(tmp_path, cancer_slide):
     path = shutil.copy(cancer_slide, tmp_path / "a.tiff")
     for x in range(1900, 3300, 200):
@@ -184,6 +209,14 @@ def test_an_ome_header_is_checked_before_it_is_followed(tmp_path, old, new, mess
     path = write_ome(tmp_path / "a.tiff", np.zeros((16, 16, 3), np.uint8))
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace(old, new).encode())
     with pytest.raises(SlideError, match=message):
+        open_slide(path)
+
+
+def test_channels_that_the_header_does_not_describe_are_not_read_as_grey(tmp_path):
+    planes = np.zeros((3, 16, 16), np.uint8)
+    path = write_ome(tmp_path / "a.tiff", planes, axes="CYX", photometric="minisblack")
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace("XYCZT", "XY").encode())
+    with pytest.raises(SlideError, match="does not say what the file's planes are"):
         open_slide(path)
 
 

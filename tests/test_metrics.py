@@ -103,7 +103,9 @@ def test_calibration_error_and_curves_equal_scikit_learns():
     rng = np.random.default_rng(0)
     found, truth = rng.dirichlet(np.full(4, 0.3), 500), rng.integers(4, size=500)
     sure = found.max(axis=1)
-    right, given = calibration_curve(found.argmax(axis=1) == truth, sure, n_bins=10)
+    right, given = calibration_curve(
+        found.argmax(axis=1) == truth, sure, n_bins=10, strategy="uniform"
+    )
     sizes = np.histogram(sure, 10, (0, 1))[0]
     error = estimates(scored(truth, probabilities=found), draws=0)["calibration_error"].value
     assert error == pytest.approx(np.abs(right - given) @ sizes[sizes > 0] / 500, abs=1e-6)

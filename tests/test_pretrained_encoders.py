@@ -278,7 +278,9 @@ def test_the_probes_equal_their_definitions():
         knn_probe(features, truth, train, test, 3), votes / votes.sum(axis=1)[:, None]
     )
     scaled = StandardScaler().fit(features[train]).transform(features)
-    wanted = LogisticRegression(C=0.01).fit(scaled[train], truth[train]).predict_proba(scaled[test])
+    wanted = (
+        LogisticRegression(alpha=100).fit(scaled[train], truth[train]).predict_proba(scaled[test])
+    )
     assert np.allclose(linear_probe(features, truth, train, test[:0], test, 3)[:, ::2], wanted)
 
     # The scored tiles' labels change nothing, and the seed does.

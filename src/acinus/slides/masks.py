@@ -15,6 +15,7 @@ from acinus.slides.discover import signature_of
 from acinus.slides.failures import named_failures
 from acinus.slides.plain_image import opened_image, refuse_if_too_large_to_decode, verified_image
 from acinus.slides.slide import MAX_PIXELS
+from acinus.slides.tiff_segment import decode_segment
 from acinus.slides.tiff_source import TiffSource, is_direct
 from acinus.units import Bytes
 
@@ -109,6 +110,12 @@ def _deep_tiff(tiff: tifffile.TiffFile, width: int) -> NDArray[Any]:
         raise ValueError("it holds fewer pixels than its header claims")
     if page.samplesperpixel > 1:
         raise SlideError("A mask of several channels must have 8 bits in each.")
+    for index, (start, length) in enumerate(
+        zip(page.dataoffsets, page.databytecounts, strict=True)
+    ):
+        if length:  # `asarray` would pad one that is cut short
+            tiff.filehandle.seek(start)
+            decode_segment(page, tiff.filehandle.read(length), index)
     step = max(1, page.imagewidth // width)
     return page.asarray()[::step, ::step]
 

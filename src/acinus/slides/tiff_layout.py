@@ -81,9 +81,11 @@ def _ome_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
     )
     if main.is_multifile:
         raise SlideError(_SEVERAL_FILES)
+    if main.kind != "ome" and len(main) > 1:  # tifffile has set the header aside
+        raise SlideError("The OME header does not say what the file's planes are: export it again.")
     if main.keyframe.samplesperpixel >= 3:
         _refuse_several(len(main))
-    planes = 3 if main.sizes.get("channel") == len(main) == 3 else 1
+    planes = 3 if main.sizes.get("C") == len(main) == 3 else 1
     levels: list[Planes] = [[level[index] for index in range(planes)] for level in main.levels]
     return levels, mpp or _tag_mpp(tiff, main.keyframe)
 

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
 from acinus.errors import SlideError, UnreadableError
@@ -16,6 +15,7 @@ from acinus.slides.pixels import GLASS, to_rgb
 from acinus.slides.plain_image import refuse_if_too_large_to_decode
 from acinus.slides.source import MIN_TILE_PX, Level
 from acinus.slides.tiff_layout import Planes, read_layout
+from acinus.slides.tiff_segment import decode_segment
 from acinus.units import Floats, Rgb
 
 # What tifffile would log about a damaged file reaches the user as one named error instead.
@@ -153,12 +153,8 @@ class _StoredLevel:
         if self.jpeg_header:
             data = self._bytes(0, row, column)
             return jpeg.decode_tile(self.jpeg_header, data, self._segment, reduction)
-        planes: list[NDArray[Any]] = [
-            self._page.decode(
-                self._bytes(plane, row, column),
-                row * self._across + column,
-                jpegtables=self._page.jpegtables,
-            )[0][0]
+        planes = [
+            decode_segment(self._page, self._bytes(plane, row, column), row * self._across + column)
             for plane in range(len(self._offsets))
         ]
         return to_rgb(planes[0] if len(planes) == 1 else np.dstack(planes), alpha=self._alpha)

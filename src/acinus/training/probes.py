@@ -16,8 +16,8 @@ from acinus.units import Floats, Ints
 
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 20, 0.07
 """As DINO's."""
-INVERSE_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
-UNTUNED = 1e-2
+PENALTIES = (1000.0, 100.0, 10.0, 1.0)
+UNTUNED = 100.0
 MAX_ITERATIONS = 300
 VALIDATE_EVERY = 5
 
@@ -91,7 +91,7 @@ def linear_probe(
     scaled = (features - features[train].mean(axis=0)) / np.where(spread > 0, spread, np.inf)
     model = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
     found = []
-    for model.C in INVERSE_PENALTIES if len(validation) else [UNTUNED]:
+    for model.alpha in PENALTIES if len(validation) else [UNTUNED]:
         model.fit(scaled[train], truth[train])
         chances = _over_all(model, scaled[np.concatenate([validation, test])], classes)
         given = chances[np.arange(len(validation)), truth[validation]]

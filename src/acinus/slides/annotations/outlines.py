@@ -89,6 +89,8 @@ def read_drawing(path: Path) -> Drawing:
         raise
     except OSError as error:
         raise AnnotationError(f"{path} cannot be read: {error.strerror}.") from error
+    except RecursionError as error:
+        raise AnnotationError(f"{path} is nested too deeply to be annotations.") from error
     except Exception as error:  # a file of another structure can make a reader raise anything
         raise AnnotationError(
             f"{path} is damaged, or is not from ImageScope, ASAP or QuPath ({cause_of(error)})."
