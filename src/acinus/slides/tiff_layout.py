@@ -70,9 +70,9 @@ def _ome_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
     files = {root.get("UUID"), *(uuid.text for uuid in root.iterfind(".//{*}TiffData/{*}UUID"))}
     if len(files - {None}) > 1:
         raise SlideError(_SEVERAL_FILES)
-    planes = sum(math.prod(int(image.get(f"Size{axis}", 1)) for axis in "ZCT") for image in images)
+    stated = [math.prod(int(image.get(f"Size{axis}", 1)) for axis in "ZCT") for image in images]
     counts = [data.get(name, 0) for data in root.iter() for name in ("PlaneCount", "NumPlanes")]
-    if (planes := max(planes, sum(map(int, counts)))) > MAX_PAGES:
+    if (planes := max(sum(stated), sum(map(int, counts)))) > MAX_PAGES:
         _refuse_several(planes)
     scans = [(series, _ome_mpp(image)) for series, image in zip(tiff.series, images, strict=False)]
     main, mpp = max(scans, key=lambda scan: scan[0].keyframe.size)
@@ -81,10 +81,12 @@ def _ome_layout(tiff: TiffFile) -> tuple[list[Planes], PixelSize]:
     )
     if main.is_multifile:
         raise SlideError(_SEVERAL_FILES)
-    if main.kind != "ome" and len(main) > 1:  # tifffile has set the header aside
-        raise SlideError("The OME header does not say what the file's planes are: export it again.")
     if main.keyframe.samplesperpixel >= 3:
         _refuse_several(len(main))
+    elif len(tiff.pages) > 1 and (
+        main.kind != "ome" or len(main) * main.keyframe.samplesperpixel not in stated
+    ):  # tifffile only logs a header that it cannot follow
+        raise SlideError("The OME header does not say what the file's planes are: export it again.")
     planes = 3 if main.sizes.get("C") == len(main) == 3 else 1
     levels: list[Planes] = [[level[index] for index in range(planes)] for level in main.levels]
     return levels, mpp or _tag_mpp(tiff, main.keyframe)
