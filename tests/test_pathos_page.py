@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import made_sets
+import pytest
 from made_slides import read_csv
 from test_docs import blocks
 from typer.testing import CliRunner
@@ -20,6 +21,7 @@ SMALLER = {
 }
 
 
+@pytest.mark.slow
 def test_the_commands_run_on_miniatures_of_the_three_sets(train_extra, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ACINUS_ENCODERS", "encoders")

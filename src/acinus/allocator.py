@@ -1,7 +1,15 @@
-"""The memory allocator's setting for processes that run PyTorch on a CPU."""
+"""How Acinus's own processes treat memory."""
 
 import ctypes
+import gc
 import platform
+import sys
+
+
+def skip_last_collection() -> None:
+    """Taking the libraries' objects apart as Python exits is up to a third of a short command."""
+    if "torch" not in sys.modules:  # its Triton would print them as leaks
+        gc.freeze()
 
 
 def keep_freed_memory() -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from acinus.allocator import skip_last_collection
 from acinus.cli import (
     audit,
     backup,
@@ -88,3 +89,5 @@ def main() -> None:
             lines = [f"In process {rank}: {lines[0]}"]
         typer.echo("Error: " + "\n".join(map(plain, lines)), err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        skip_last_collection()
